@@ -1,5 +1,5 @@
 //! Compiles one action by running each pass over it: guard, scope, model, checks and the work
-//! itself. A pass runs whatever the earlier ones find, so that all errors are reported.
+//! itself. Each pass runs even if an earlier one found errors, so that all errors are reported.
 
 use std::sync::Arc;
 
@@ -22,10 +22,10 @@ use crate::plan::{
 
 pub(super) struct ActionCompiler<'a> {
     pub(super) resolver: &'a NameResolver<'a>,
-    /// What this action yields.
+    /// The fields that this action outputs.
     pub(super) output: &'a DeclaredOutput,
     pub(super) project: &'a Project,
-    /// Whether the environment must hold what the action needs, such as its model's key.
+    /// Whether to check that the environment has what the action needs, such as its model's key.
     pub(super) check_keys: bool,
     pub(super) findings: &'a mut Findings,
 }
@@ -47,7 +47,7 @@ impl<'a> ActionCompiler<'a> {
         let until = guard::compile_until(resolver, &resolver.action.name.value, self.findings);
         let guard = guard::compile(resolver, self.findings);
         let (mut scope, is_scope_complete) = scope::compile(resolver, self.findings);
-        let listed_drops = drops::compile(resolver, &mut scope, self.findings);
+        let listed_drop_count = drops::compile(resolver, &mut scope, self.findings);
         scope.attachments = scope::compile_attachments(resolver, &scope, self.findings);
         let (agent, model) = self.compile_agent_and_model();
         let checks = ChecksCompiler {
@@ -70,11 +70,12 @@ impl<'a> ActionCompiler<'a> {
 
         state::collect_state_reads(resolver, guard.as_ref(), &work, &mut scope, self.findings);
         withheld::compile(resolver, &mut scope);
-        drops::prune_unused(&mut scope, listed_drops);
+        drops::prune_unused(&mut scope, listed_drop_count);
         scope.aliases = resolver.aliases(&scope);
         Some(CompiledActionParts { guard, until, scope, work, checks })
     }
 
+    /// Returns the agent, if the action is one, and the model that the action calls.
     fn compile_agent_and_model(&mut self) -> (Option<AgentSpec>, Option<Model>) {
         let Self { project, check_keys, .. } = *self;
         let action = self.resolver.action;
@@ -88,6 +89,7 @@ impl<'a> ActionCompiler<'a> {
         }
     }
 
+    /// Builds the part of the action that depends on its kind. `None` follows a reported error.
     fn compile_work(&mut self, inputs: WorkInputs) -> Option<ActionWork> {
         let WorkInputs { guard, scope, is_scope_complete, model, agent } = inputs;
         let resolver = self.resolver;
@@ -158,7 +160,8 @@ impl<'a> ActionCompiler<'a> {
         Some(McpAction { tool, arguments, schema: self.schema()? })
     }
 
-    /// Gives this warning if the action has no `context_scope`, unless an error may be the cause.
+    /// Reports a warning if the action has no `context_scope`. A malformed action is exempt, since
+    /// its scope may only have failed to load.
     fn warn_if_no_scope(&mut self, message: String, hint: &'static str) {
         let action = self.resolver.action;
         if !action.scope.is_explicit && action.is_well_formed {

@@ -4,7 +4,8 @@ use agac_lang::expr::Expr;
 
 use crate::plan::{ActionWork, Checks, ContextScope, Guard};
 
-/// The fields of an [`Action`](crate::plan::Action) in which names had to be resolved.
+/// The fields of an [`Action`](crate::plan::Action) that refer to other actions or their fields,
+/// with those names resolved.
 pub(super) struct CompiledActionParts {
     pub(super) guard: Option<Guard>,
     pub(super) until: Option<Expr>,

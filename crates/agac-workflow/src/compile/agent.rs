@@ -1,6 +1,6 @@
 //! Compiles an action's `agent` block: checks its tools, model, soul (its persona document) and
-//! skills against the assistant's settings and the project's files. Only a workflow with an agent
-//! has those read.
+//! skills against the assistant's settings and the project's files. The assistant is agac's
+//! built-in chat agent, whose settings are read only if the workflow has an agent.
 
 use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
 use agac_base::digest::DigestBuilder;
@@ -14,18 +14,19 @@ use crate::plan::AgentSpec;
 use crate::plan::agent_names::{TOOL_NAMES, check_listed_path, is_valid_id};
 use crate::plan::mcp_server::McpToolRef;
 
-/// The tools of an agent that lists none. Records are untrusted, so none of these changes anything.
+/// The tools of an agent that lists none. Records are untrusted input, so all of these tools are
+/// read-only.
 const DEFAULT_TOOLS: [&str; 5] = ["read", "think", "read_schema", "search_skills", "use_skill"];
-/// The tools that need a person, which a run does not have.
+/// The tools that need a person to answer. A workflow run is unattended.
 const INTERACTIVE_TOOLS: [&str; 2] = ["ask_user", "navigate"];
-/// The longest name of a tool that vendors take.
+/// The maximum length of a tool name that vendors accept.
 const MAX_TOOL_NAME_CHARS: usize = 64;
 
 pub(super) struct AgentCompiler<'a> {
     pub(super) action: &'a ActionConfig,
     pub(super) config: &'a AgentConfig,
     pub(super) project: &'a Project,
-    /// Whether the environment must hold what the model and the MCP servers need.
+    /// Whether to check that the environment has what the model and the MCP servers need.
     pub(super) check_keys: bool,
     pub(super) findings: &'a mut Findings,
 }
@@ -35,16 +36,16 @@ impl AgentCompiler<'_> {
         let config = self.config;
         let tools = self.resolve_tools();
         let mcp_tools = self.resolve_mcp_tools();
-        let mut library = DigestBuilder::new();
+        let mut library_hasher = DigestBuilder::new();
         let default_soul =
             SpannedText { value: "default".into(), span: self.action.name.span.clone() };
         let soul = self.load_library_entry(
             AgentDocumentKind::Soul,
             config.soul.as_ref().unwrap_or(&default_soul),
-            &mut library,
+            &mut library_hasher,
         );
         for skill in config.skills.iter().flatten() {
-            self.load_library_entry(AgentDocumentKind::Skill, skill, &mut library);
+            self.load_library_entry(AgentDocumentKind::Skill, skill, &mut library_hasher);
         }
         if let Some(first) = config.skills.iter().flatten().next()
             && !tools.iter().any(|tool| tool == "use_skill")
@@ -63,7 +64,7 @@ impl AgentCompiler<'_> {
                 .skills
                 .as_ref()
                 .map(|skills| skills.iter().map(|skill| skill.value.clone()).collect()),
-            library_digest: library.finish(),
+            library_digest: library_hasher.finish(),
             instructions: config.instructions.clone(),
             memory: config.memory,
             web_search: config.web_search.clone(),
@@ -77,12 +78,14 @@ impl AgentCompiler<'_> {
             max_cost: config.max_cost,
             is_sequential: config.is_sequential,
         };
+        // `resolve_tools` has already reported a failure to read the settings.
         if let Ok(rights) = self.project.host.agent_rights() {
             self.warn_of_unusable_tools(&agent, &rights);
         }
         Some((agent, model))
     }
 
+    /// Reports each invalid path, and returns all the paths as text.
     fn check_paths(&mut self, paths: &[SpannedText]) -> Vec<String> {
         for path in paths {
             if let Err(error) = check_listed_path(&path.value) {
@@ -96,7 +99,8 @@ impl AgentCompiler<'_> {
         paths.iter().map(|path| path.value.clone()).collect()
     }
 
-    /// Nobody can approve anything during a run, so safe mode refuses what no rule allows.
+    /// Warns of listed tools that safe mode would always refuse. Nobody can approve a call during a
+    /// run, so only what a rule allows can happen.
     fn warn_of_unusable_tools(&mut self, agent: &AgentSpec, rights: &AgentRights) {
         if !agent.safe_mode {
             return;
@@ -137,6 +141,7 @@ impl AgentCompiler<'_> {
         let rights = self.findings.ok_or_report(rights);
         let Some(listed) = &self.config.tools else { return DEFAULT_TOOLS.map(Into::into).into() };
         let mut tools = Vec::new();
+        // `output` is accepted in the list, but is not one of the optional tools.
         for tool in listed.iter().filter(|tool| tool.value != "output") {
             if let Some(error) = unavailable_tool_error(tool, rights.as_ref()) {
                 self.findings.push(error);
@@ -167,8 +172,8 @@ impl AgentCompiler<'_> {
         tools
     }
 
-    /// Returns the body of a soul or a skill, and adds it to `digest`. A built-in one is left out
-    /// of the digest, so that a new release of agac redoes no work.
+    /// Returns the body of a soul or a skill, and adds it to `digest`. A built-in document's body
+    /// is left out of the digest, so that a new release of agac redoes no work.
     fn load_library_entry(
         &mut self,
         kind: AgentDocumentKind,
@@ -178,6 +183,7 @@ impl AgentCompiler<'_> {
         let host = &self.project.host;
         let document = host.agent_document(kind, &id.value).map_err(|error| {
             let ids = host.agent_document_ids(kind);
+            // The id is malformed, or the file exists but could not be loaded.
             if !is_valid_id(&id.value) || ids.contains(&id.value) {
                 return Code::InvalidValue.wrap_error(&id.span, &error, "fix the file");
             }
@@ -236,7 +242,7 @@ impl AgentCompiler<'_> {
         Some((model, entry))
     }
 
-    /// Checks that the model can hold a conversation, and search the web if the agent is to.
+    /// Checks that the model supports multi-turn chat, and web search if the agent uses it.
     fn check_chat_support(&mut self, model: &Model, model_span: &Span) {
         let (missing, span) = if let Err(missing) = model.check_chat_support(None) {
             (missing, model_span.clone())

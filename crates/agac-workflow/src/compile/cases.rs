@@ -1,7 +1,9 @@
 //! Works out which cases of each route a record must have taken to reach an action. With that it
 //! reports actions that no record can reach, and joins that overlap or leave a case out.
 //!
-//! Actions go by their index in the workflow.
+//! A route sends each record down one of several named cases, and its router is the action that
+//! picks the case. A join merges cases again. Actions are identified by their index in the
+//! workflow.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,8 +12,8 @@ use agac_base::diagnostic::{Code, Findings, quoted_list};
 use super::graph::DependencyGraph;
 use crate::config::{FlowGate, WorkConfig};
 
-/// The cases that lead to an action, by the router's name. A router all of whose cases lead there
-/// is not listed.
+/// The cases that lead to an action, by the router's name. A router is omitted if all of its cases
+/// lead to the action.
 type CasesByRouter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 pub(super) struct RouteCases<'a> {
@@ -28,6 +30,7 @@ impl<'a> RouteCases<'a> {
                 WorkConfig::Join => cases.union_of_needs(graph, index),
                 _ => cases.intersection_of_needs(graph, index, findings),
             };
+            // A router whose cases all lead here places no restriction on the record.
             taken.retain(|router, cases| !missing_cases(graph, router, cases).is_empty());
             cases.by_action[index] = taken;
         }
@@ -35,6 +38,7 @@ impl<'a> RouteCases<'a> {
             order.into_iter().filter(|&index| graph.action(index).flow.is_join).collect();
         for &join in joins.iter().filter(|&&join| !graph.has_uncertain_dependencies(join)) {
             cases.check_join_overlap(graph, join, findings);
+            // Only a final join is checked, since a later join may pick up the missing cases.
             if !joins.iter().any(|&later| graph.ancestors(later)[join]) {
                 cases.check_join_coverage(graph, join, findings);
             }
@@ -42,7 +46,8 @@ impl<'a> RouteCases<'a> {
         cases
     }
 
-    /// Whether a record may reach `reader` by a case that `producer` is not in.
+    /// Whether a record can reach the action `reader` without having gone through `producer`, by
+    /// taking another case.
     pub(super) fn may_bypass(&self, reader: usize, producer: usize) -> bool {
         let mut needed = self.by_action.get(producer).into_iter().flatten();
         needed.any(|(router, cases)| {
@@ -123,7 +128,8 @@ impl<'a> RouteCases<'a> {
     /// Warns if the records of some case never reach a join.
     fn check_join_coverage(&self, graph: &DependencyGraph, join: usize, findings: &mut Findings) {
         for (router, cases) in &self.by_action[join] {
-            // A join that lies within one case joins some other route.
+            // If every dependency has the same cases of this router, the join lies inside those
+            // cases and merges some other route, so no warning is due.
             if graph.needs(join).any(|need| self.by_action[need].get(router) != Some(cases)) {
                 let message = format!(
                     "the records that `{router}` sends to {} do not reach this join",

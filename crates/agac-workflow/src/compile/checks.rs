@@ -14,8 +14,8 @@ use super::references::{add_reference, dropped_but_read_error, is_any_dropped, r
 use crate::config::{ExpectConfig, JudgeConfig, Project, RuleTestConfig, WorkConfig};
 use crate::plan::{Checks, ContextScope, Expectations, ExpectedReply, FieldRef, Judge, RuleTest};
 
-/// The lowest `max_tokens` for a judge. A cap that suits the action's own replies must not cut off
-/// a judge's.
+/// The minimum `max_tokens` for a judge. A low limit that suits the action's own replies must not
+/// truncate the judge's reply.
 const MIN_JUDGE_OUTPUT_TOKENS: u32 = 1024;
 
 pub(super) struct ChecksCompiler<'a> {
@@ -37,7 +37,7 @@ impl ChecksCompiler<'_> {
         Checks { reprompt: config.reprompt.clone(), expect }
     }
 
-    /// Compiles the rules. One is left out only after an error has been reported.
+    /// Compiles the rules. A rule is omitted only if an error has been reported for it.
     fn compile_expect(&mut self, config: &ExpectConfig) -> Expectations {
         let mut rules = Vec::new();
         let mut enforced_rule_ids = Vec::new();
@@ -89,7 +89,8 @@ impl ChecksCompiler<'_> {
         let message =
             format!("a rule reads `{field}`, which `{}` does not yield", action.base_name());
         let finding = Code::UnknownField.error_at(&name.span, message).with_hint(hint);
-        // Rules in `defaults` are seldom written with tools in mind, and cost a tool nothing.
+        // For a tool this is only a warning: rules inherited from `defaults` are seldom written
+        // with tools in mind, and such a rule does not fail the tool's records.
         let is_tool = action.work.is_tool();
         self.findings.push(if is_tool { finding.into_warning() } else { finding });
         false
@@ -125,6 +126,7 @@ impl ChecksCompiler<'_> {
         }
         for shown in &context {
             let ContextScope { observe, judge_only, .. } = &mut *self.scope;
+            // A field that the action does not observe itself is shown only to its judges.
             if !observe.iter().any(|field| field.covers(shown) && !judge_only.contains(field)) {
                 add_reference(judge_only, shown.clone());
             }
@@ -149,6 +151,7 @@ impl ChecksCompiler<'_> {
             (WorkConfig::Llm(_), Some(true)) => RunMode::Batch,
             _ => RunMode::Online,
         };
+        // A text reply means that the model's settings are checked without a schema.
         let reply = ExpectedReply::Text { field: String::new() };
 
         if action_config.vendor.is_none() && action.work.agent().is_some() {
@@ -173,7 +176,7 @@ impl ChecksCompiler<'_> {
     }
 }
 
-/// Whether the field `name`, with this schema, may hold a value at the written `path`.
+/// Whether the field `name`, with this schema, may contain a value at the written `path`.
 fn may_contain_path(name: &str, schema: &Value, path: &str) -> bool {
     let Some(inner) = path.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')) else {
         return is_within(name, path);

@@ -2,7 +2,8 @@
 //! result is redone when that digest changes, so the values here, and their order, must stay as
 //! they are.
 //!
-//! Each type is taken apart without `..`, so a new field forces a decision.
+//! Each type is destructured without `..`, so a new field fails to compile until it is either
+//! hashed or ignored here.
 
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_lang::checks::RepairTemplate;
@@ -54,10 +55,11 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
         OnEmpty::Error => "error",
         OnEmpty::Skip => "skip",
     };
-    // The chosen seed data and the state count among what each record observes.
+    // Per-record seed values and the run's state are not hashed here. They are part of the digest
+    // of what each record observes.
     let ContextScope {
         observe,
-        // Finished records are not redone for how their fields reached the model.
+        // A change in how fields are sent to the model does not redo finished records.
         sends_context: _,
         judge_only,
         prompt_and_judge: _,
@@ -92,6 +94,7 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
     );
     let mut hasher = DigestBuilder::new();
     hasher.add_part(serde_json::to_vec(&parts).expect("the parts fit JSON"));
+    // These parts are added only when set, so other actions keep their stored digests.
     if action.llm().is_some() && !judge_only.is_empty() {
         hasher.add_part(judge_only.iter().map(reference_definition).collect::<Value>().to_string());
     }
@@ -112,7 +115,8 @@ fn function_digest(PythonFunction { file: _, name: _, digest }: &PythonFunction)
 fn guard_definition(guard: &Guard) -> Value {
     let Guard { condition, is_inverted, text, on_false } = guard;
     let condition = match condition {
-        // The same bare field may come to mean another action's.
+        // The resolved paths are hashed, since a field written without a namespace may later
+        // resolve to another action.
         GuardCondition::Expr(_) => json!(guard.field_paths()),
         GuardCondition::Function { function, passthrough_on_error } => {
             // The default hashes as `true`, so that stored tasks keep their definition.

@@ -11,11 +11,12 @@ use crate::config::{self, Project, WorkflowConfig};
 use crate::plan::Plan;
 
 pub struct CompileResult {
-    /// The plan, unless any finding is an error.
+    /// The plan, or `None` if any finding is an error.
     pub plan: Option<Arc<Plan>>,
     /// What is wrong with the workflow.
     pub findings: Findings,
-    /// What is wrong with the sandbox scenario, which is read only if the workflow passes.
+    /// What is wrong with the sandbox scenario, which scripts fake answers. The scenario is read
+    /// only if the workflow has no errors.
     pub scenario_findings: Findings,
 }
 
@@ -34,8 +35,8 @@ pub fn compile(project: &Project, name: &str, options: &CompileOptions) -> Compi
     CompileResult { plan: plan.map(Arc::new), findings, scenario_findings }
 }
 
-/// Checks a workflow that has been loaded with these `findings`, and builds its plan. It does not
-/// apply a sandbox scenario.
+/// Checks a loaded workflow and builds its plan, without applying a sandbox scenario. `findings`
+/// must already contain the findings from loading.
 pub(crate) fn compile_loaded(
     project: &Project,
     workflow: &WorkflowConfig,

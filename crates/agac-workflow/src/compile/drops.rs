@@ -1,6 +1,9 @@
 //! Compiles `context_scope.drop`, which hides fields from an action. A field may be visible under
 //! several names, as through a join, a branch or the run's state, so each dropped field is resolved
 //! to all of them.
+//!
+//! A namespace is the group of fields under one name, such as `source` or an action's name. A
+//! branch is a reusable group of actions, inside which names are aliases for full names.
 
 use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText};
 use serde_json::Value;
@@ -12,7 +15,8 @@ use crate::config::{ActionConfig, WorkConfig};
 use crate::plan::dropped::{is_likely_misspelling, path_below};
 use crate::plan::{ContextScope, FieldRef};
 
-/// Fills `scope.drop`. Returns how many references, from its start, [`prune_unused`] must keep.
+/// Fills `scope.drop`. Returns the number of leading references that come directly from the
+/// action's `drop` list, which [`prune_unused`] must keep.
 pub(super) fn compile(
     resolver: &NameResolver,
     scope: &mut ContextScope,
@@ -28,6 +32,7 @@ pub(super) fn compile(
     }
     for text in config.drop.iter().chain(&config.extra_drops) {
         let field = parse_reference(&text.value);
+        // A field that no schema declares may still appear in an output at run time.
         let is_undeclared = first_undeclared_segment(resolver, &field).is_some();
         for reference in aliased_references(resolver, &field) {
             if is_undeclared && resolver.producer(&reference.namespace).is_some() {
@@ -47,9 +52,9 @@ pub(super) fn compile(
     listed_count
 }
 
-/// Takes out the references after the first `listed_count` that hide nothing from the finished
-/// scope. The action's definition digest covers `drop`, so they would have finished records redone
-/// for nothing.
+/// Removes the references after the first `listed_count` that hide nothing in the finished scope.
+/// The action's definition digest covers `drop`, so keeping them would redo finished records
+/// needlessly.
 pub(super) fn prune_unused(scope: &mut ContextScope, listed_count: usize) {
     for dropped in scope.drop.split_off(listed_count) {
         if hides_any_field(scope, &dropped) {
@@ -80,7 +85,7 @@ fn parse_reference(text: &str) -> FieldRef {
     FieldRef { namespace, path, default: None }
 }
 
-/// Checks one item of `drop`, and adds the references that it stands for to `scope`.
+/// Checks one item of `drop`, and adds the references that it resolves to to `scope`.
 fn add_configured_drop(
     resolver: &NameResolver,
     text: &SpannedText,
@@ -92,7 +97,8 @@ fn add_configured_drop(
         findings.push(finding);
         return;
     }
-    // What the workflow's defaults hide stays hidden in a branch, which calls it something else.
+    // A drop inherited from the workflow's defaults also applies inside a branch, even though the
+    // branch cannot use that name itself.
     if text.value.contains('.')
         && let Some(namespaces) = resolver.outer_namespaces(&written.namespace)
     {
@@ -125,7 +131,7 @@ fn is_known_action(resolver: &NameResolver, name: &str) -> bool {
             .any(|(_, output)| output.origins.iter().any(|origin| origin.has_name(name)))
 }
 
-/// Whether a name that no action has is unlikely to be a mistake.
+/// Whether it is plausibly intentional that `name` matches no action, so that a warning is enough.
 fn may_be_absent(resolver: &NameResolver, text: &SpannedText, name: &str) -> bool {
     let mut names = resolver
         .all_actions()
@@ -172,7 +178,7 @@ fn unmatchable_drop_error(
     )
 }
 
-/// Returns the first step of a path that no schema declares, with the names that are declared
+/// Returns the first segment of a path that no schema declares, with the names that are declared
 /// there.
 fn first_undeclared_segment<'a, 'w>(
     resolver: &NameResolver<'a>,
@@ -206,7 +212,7 @@ fn properties(mut schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
     properties.map(|(name, schema)| (name.as_str(), schema))
 }
 
-/// Returns the actions that a name in a `drop` can mean, wherever they stand in the workflow.
+/// Returns the actions that a name in a `drop` can mean, wherever they are in the workflow.
 fn actions_named<'a>(
     resolver: &NameResolver<'a>,
     name: &str,
@@ -238,13 +244,13 @@ fn aliased_references(resolver: &NameResolver, written: &FieldRef) -> Vec<FieldR
     }
     let named_actions = actions_named(resolver, name);
     let origins: Vec<_> = named_actions.iter().flat_map(|(_, output)| &output.origins).collect();
-    let holds_field = |output: &DeclaredOutput| {
+    let contains_field = |output: &DeclaredOutput| {
         output.origins.iter().any(|origin| origin.has_name(name) || origins.contains(&origin))
     };
-    let holders = resolver.ancestor_actions().filter(|(_, output)| holds_field(output));
+    let holders = resolver.ancestor_actions().filter(|(_, output)| contains_field(output));
     let mut references: Vec<_> =
         holders.map(|(action, _)| new_reference(&action.name.value, path)).collect();
-    for (action, output) in resolver.all_actions().filter(|(_, output)| holds_field(output)) {
+    for (action, output) in resolver.all_actions().filter(|(_, output)| contains_field(output)) {
         references.extend(passthrough_references(action, output, path));
         // The output of a run-level action is also in the state.
         if action.is_run_level && resolver.is_state_namespace("state") {
@@ -259,9 +265,9 @@ fn aliased_references(resolver: &NameResolver, written: &FieldRef) -> Vec<FieldR
     references
 }
 
-/// Returns the original fields that `path` names in `action` because that passes them through. Such
-/// a field keeps its namespace, but Agent Actions also gave it the action's own, as in `sort.id` or
-/// `sort.source.id`.
+/// Returns the original fields that `path` refers to, if `action` only passes them through. Such a
+/// field keeps its original namespace here, but agac's predecessor, Agent Actions, also exposed it
+/// under the action's name, as in `sort.id` or `sort.source.id`.
 fn passthrough_references(
     action: &ActionConfig,
     output: &DeclaredOutput,

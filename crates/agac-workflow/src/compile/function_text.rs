@@ -7,12 +7,13 @@ use regex::Regex;
 
 use crate::plan::PythonFunction;
 
-/// The text of a function, with the top-level functions, classes and variables of its file that it
-/// uses.
+/// The source of a function, followed by that of the top-level functions, classes and variables in
+/// the same file that it uses.
 pub(super) struct FunctionText(String);
 
 impl FunctionText {
     pub(super) fn load(function: &PythonFunction) -> Self {
+        // An unreadable file is treated as empty, so the function appears to read nothing.
         let source = agac_base::text::read_text_file(&function.file).unwrap_or_default();
         let statements = top_level_statements(&source);
         let mut text = String::new();

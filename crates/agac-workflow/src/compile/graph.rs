@@ -1,5 +1,6 @@
 //! The dependency graph of a workflow's actions as they are written. Building it checks the
-//! actions' names, resolves their `dependencies` and reports cycles.
+//! actions' names, resolves their `dependencies`, reports cycles, and adds the dependencies that an
+//! action's `context_scope` implies.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -11,11 +12,12 @@ use crate::config::{
     ActionConfig, RESERVED_ACTION_NAMES, WorkConfig, WorkflowConfig, is_valid_folder_name,
 };
 
-/// The dependencies between actions, which go by their index in [`WorkflowConfig::actions`].
+/// The dependencies between actions, which are identified by their index in
+/// [`WorkflowConfig::actions`].
 pub(super) struct DependencyGraph<'a> {
     workflow: &'a WorkflowConfig,
-    /// The actions that each name stands for. The written name of an action with `versions` stands
-    /// for all of them.
+    /// The actions that each name refers to. An action with `versions` is expanded into several
+    /// copies, and its written name refers to all of them.
     indexes_by_name: HashMap<String, Vec<usize>>,
     /// The dependencies of each action, each with the place where it is written.
     needs: Vec<Vec<(usize, &'a Span)>>,
@@ -69,7 +71,8 @@ impl<'a> DependencyGraph<'a> {
         self.indexes_by_name.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// Returns the actions that `reader` means by `name`, if it may read them.
+    /// Returns the actions that `name` refers to when `reader` uses it. The list is empty if
+    /// `reader` may not read them.
     pub(super) fn resolve_name(&self, reader: &ActionConfig, name: &str) -> &[usize] {
         let Some(instance) = &reader.flow.branch_instance else {
             let named = self.indexes_named(name);
@@ -79,8 +82,8 @@ impl<'a> DependencyGraph<'a> {
         full_name.map_or(&[], |full_name| self.indexes_named(full_name))
     }
 
-    /// Whether the workflow's own actions may read this one. An action inside a branch may be
-    /// private.
+    /// Whether the workflow's own actions may read this one. An action inside a branch (an included
+    /// group of actions) may be private.
     pub(super) fn is_public(&self, index: usize) -> bool {
         let action = self.action(index);
         action.private_access_error(&action.name.span).is_none()
@@ -121,7 +124,8 @@ impl<'a> DependencyGraph<'a> {
         Some(levels)
     }
 
-    /// Returns the actions ordered by level, then as declared, or none if there is a cycle.
+    /// Returns the actions ordered by level, then as declared, or an empty list if there is a
+    /// cycle.
     pub(super) fn indexes_by_level(&self) -> Vec<usize> {
         let levels = self.levels().unwrap_or_default();
         let mut indexes: Vec<_> = (0..levels.len()).collect();
@@ -133,8 +137,8 @@ impl<'a> DependencyGraph<'a> {
         self.workflow.disabled_names.iter().any(|disabled| disabled == name)
     }
 
-    /// Returns the error for a name that is no action's: `finding`, a better one if the action is
-    /// turned off, or `None` if another error explains it.
+    /// Returns the error for a name that matches no action. That is normally `finding`, reworded if
+    /// the action is turned off. It is `None` if an earlier error may have left the action out.
     pub(super) fn unknown_name_error(&self, name: &str, finding: Finding) -> Option<Finding> {
         if self.is_disabled(name) {
             let message = format!("`{name}` is needed here, but it has `is_operational: false`");
@@ -195,9 +199,9 @@ impl<'a> DependencyGraph<'a> {
             // `start`.
             let mut current = start;
             let mut path = vec![self.action(start).name.value.as_str()];
-            while let Some(&(before, span)) = reached_from.get(&current) {
-                path.insert(0, &self.action(before).name.value);
-                current = before;
+            while let Some(&(previous, span)) = reached_from.get(&current) {
+                path.insert(0, &self.action(previous).name.value);
+                current = previous;
                 if current == start {
                     let message = format!("dependencies form a cycle: {}", path.join(" -> "));
                     let hint = "each of these waits for the next; remove one dependency";
@@ -245,7 +249,7 @@ impl<'a> DependencyGraph<'a> {
     }
 }
 
-/// Checks the actions' names, and returns the indexes that each name stands for.
+/// Checks the actions' names, and returns the indexes that each name refers to.
 fn index_names(actions: &[ActionConfig], findings: &mut Findings) -> HashMap<String, Vec<usize>> {
     let mut names: HashMap<_, Vec<_>> = HashMap::new();
     for (index, action) in actions.iter().enumerate() {
@@ -272,7 +276,8 @@ fn index_names(actions: &[ActionConfig], findings: &mut Findings) -> HashMap<Str
 fn check_name(action: &ActionConfig) -> Result<(), Finding> {
     let name = &action.name;
     let value = &name.value[action.flow.prefix.len()..];
-    // The name of a builder workflow's node need be neither a namespace nor a folder.
+    // A builder workflow is defined in code. Its nodes' names are not used as namespaces or
+    // folders, so any name is allowed.
     if matches!(action.work, WorkConfig::BuilderNode(_)) {
         return Ok(());
     }

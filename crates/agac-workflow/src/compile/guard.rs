@@ -10,8 +10,8 @@ use crate::config::{ActionConfig, BranchAlias, FlowGate, ReplyConfig, WorkConfig
 use crate::locator::TextLocator;
 use crate::plan::{Guard, GuardCondition, OnExhausted, OnFalse, OnMismatch};
 
-/// The most errors, and the most warnings, that one condition reports. Each quotes the condition's
-/// line.
+/// The maximum number of errors, and separately of warnings, reported for one condition. It is
+/// limited because each finding quotes the condition's whole line.
 const MAX_FINDINGS_PER_CONDITION: usize = 20;
 
 pub(super) fn compile(resolver: &NameResolver, findings: &mut Findings) -> Option<Guard> {
@@ -56,8 +56,8 @@ fn compile_gate(
     })
 }
 
-/// Returns the condition on which a record leaves its loop after the action `result`, if there is
-/// one.
+/// Returns the condition on which a record leaves its loop after the action named `result`, or
+/// `None` if that action ends no round of a loop.
 pub(super) fn compile_until(
     resolver: &NameResolver,
     result: &str,
@@ -78,6 +78,7 @@ fn compile_expression(
     });
     let mut condition = findings.ok_or_report(parsed)?;
     let locator = TextLocator::new(text);
+    // Collected separately, so that their number can be limited.
     let mut condition_findings = Findings::default();
     for field in condition.fields_mut() {
         let span = locator.locate(field.span.clone());
@@ -107,7 +108,7 @@ fn declared_field<'a>(resolver: &NameResolver<'a>, path: &[String]) -> Option<De
     let [name, field, inner @ ..] = path else { return None };
     let (producer, output) = resolver.producer(name)?;
     let is_enforced = match producer.work {
-        // A join hands on what one of the actions above it gave.
+        // A join outputs what one of the actions above it produced.
         WorkConfig::Join => resolver
             .after_action(name)?
             .ancestor_actions()
@@ -126,8 +127,8 @@ fn declared_field<'a>(resolver: &NameResolver<'a>, path: &[String]) -> Option<De
     })
 }
 
-/// Whether every output of the action meets its schema. If a reply that breaks the schema may be
-/// kept, a guard may be there to catch it.
+/// Whether every output of the action is sure to meet its schema. Otherwise a comparison that looks
+/// constant may be there to catch a bad reply, and must not be warned about.
 fn enforces_schema(action: &ActionConfig) -> bool {
     let llm = match &action.work {
         WorkConfig::Llm(llm) => llm,
@@ -170,20 +171,23 @@ fn qualify_path(
                 .with_hint_text("test an action of the same round"),
         ));
     }
-    let mut owners = resolver.actions_declaring(&name);
+    let mut declaring_actions = resolver.actions_declaring(&name);
     // An action may share its name with its own field, as in `sentiment == "good"`.
-    let is_field = resolver.is_state_namespace(&name) && (path.len() == 1 || !owners.is_empty());
+    let is_field =
+        resolver.is_state_namespace(&name) && (path.len() == 1 || !declaring_actions.is_empty());
     if resolver.is_namespace(&name)
         && !is_field
-        && (path.len() > 1 || owners.is_empty() || resolver.check_path(path, span).is_ok())
+        && (path.len() > 1
+            || declaring_actions.is_empty()
+            || resolver.check_path(path, span).is_ok())
     {
         return resolver.check_path(path, span);
     }
     if is_known_input_field(resolver, &name) {
-        owners.insert(0, "source");
+        declaring_actions.insert(0, "source");
     }
     let hint = format!("write `source.{name}` for a field of the input, or \"{name}\" for text");
-    let owner = match owners[..] {
+    let owner = match declaring_actions[..] {
         [owner] => owner,
         [] if path.len() > 1 => return resolver.check_path(path, span),
         [] if resolver.action.dependencies.is_empty() => {
@@ -199,8 +203,11 @@ fn qualify_path(
             return Err(Some(Code::UnknownField.error_at(span, message).with_hint(hint)));
         }
         _ => {
-            let message = format!("`{name}` is a field of {}", quoted_list(owners.iter().copied()));
-            let hint = format!("say which, as in `{}.{name}`", owners[0]);
+            let message = format!(
+                "`{name}` is a field of {}",
+                quoted_list(declaring_actions.iter().copied())
+            );
+            let hint = format!("say which, as in `{}.{name}`", declaring_actions[0]);
             return Err(Some(Code::AmbiguousField.error_at(span, message).with_hint(hint)));
         }
     };
@@ -209,7 +216,7 @@ fn qualify_path(
 }
 
 /// Whether the scope of this action, or of one above it, reads `source.{name}`. Input rows declare
-/// nothing, so the scopes are the only evidence of what they hold.
+/// nothing, so the scopes are the only evidence of what they contain.
 fn is_known_input_field(resolver: &NameResolver, name: &str) -> bool {
     let field = format!("source.{name}");
     let mut actions =

@@ -37,7 +37,7 @@ pub(super) fn compile_arguments(
     arguments
 }
 
-/// Checks that the environment holds what the tool's server needs to start.
+/// Checks that the environment has what the tool's server needs to start.
 pub(super) fn check_environment(
     tool: &McpToolRef,
     span: &Span,
@@ -81,14 +81,15 @@ fn is_field_reference(
     false
 }
 
-/// Resolves an argument that names a field. Returns `None` for a loop's feedback in the first
-/// round, which has none.
+/// Resolves an argument that names a field. Returns `Ok(None)` if it names a loop's feedback (the
+/// previous round's output) in the first round, where there is no feedback yet.
 fn compile_field_argument(
     resolver: &NameResolver,
     text: &SpannedText,
     scope: &mut ContextScope,
     findings: &mut Findings,
 ) -> ResolveResult<Option<McpArgument>> {
+    // A trailing `?` makes the field optional, with null as its default.
     let optional = text.value.trim().strip_suffix('?');
     let text = SpannedText {
         value: optional.unwrap_or(text.value.trim()).into(),
@@ -109,8 +110,9 @@ fn compile_field_argument(
         let finding = Code::NotInScope.error_at(&text.span, message);
         return Err(Some(finding.with_hint_text("take it out of `arguments` or of `drop`")));
     }
+    // The action now reads the field itself, so it is no longer only for judges.
     scope.judge_only.retain(|judged| !reference.covers(judged));
-    // If `observe` lists the field, what it says about a missing value stands.
+    // If `observe` already lists the field, that entry and its default are kept.
     let is_same_field = |observed: &FieldRef| {
         observed.namespace == reference.namespace && observed.path == reference.path
     };

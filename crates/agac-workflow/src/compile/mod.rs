@@ -1,6 +1,6 @@
-//! Turns a loaded workflow into a [`Plan`](crate::plan::Plan): resolves every name, and checks all
-//! that can be known before a call. Each pass adds to one list of findings and goes on, so that all
-//! problems are shown at once.
+//! Turns a loaded workflow into a [`Plan`](crate::plan::Plan): resolves every name, and checks
+//! everything that can be known before a model or a tool is called. Each pass adds to one list of
+//! findings and continues, so that all problems are shown at once.
 //!
 //! Start reading at `driver`, which calls `plan_builder`, which calls `action` for each action.
 

@@ -1,4 +1,5 @@
-//! Builds the [`Model`] that an action or a judge calls, and checks its vendor, settings and key.
+//! Builds the [`Model`] that an action or a judge (a model that tests an `expect` rule) calls, and
+//! checks its vendor, settings and key.
 
 use std::collections::HashMap;
 
@@ -8,11 +9,12 @@ use agac_llm::{MediaType, Model, Vendor};
 use crate::config::{ActionConfig, ModelConfig, Project, WorkConfig, WorkflowConfig};
 use crate::plan::ExpectedReply;
 
+/// The maximum number of concurrent requests when a batch is emulated with online calls.
 const MAX_BATCH_WORKERS: usize = 32;
 const BATCH_WORKERS_ENV_VAR: &str = "OLLAMA_BATCH_MAX_WORKERS";
 
 /// Returns the action's own model. `reply` is what the model is asked for, where that is known
-/// before a record comes. With `check_keys`, the environment must hold what the model needs.
+/// before any record is seen. `check_keys` also checks that the environment has the model's key.
 pub(super) fn compile(
     action: &ActionConfig,
     reply: Option<&ExpectedReply>,
@@ -32,7 +34,7 @@ pub(super) fn compile(
     Some(model)
 }
 
-/// Builds and checks any model that works for the action, such as a judge's. The arguments are
+/// Builds and checks any model that the action uses, such as a judge's model. The arguments are
 /// those of [`compile`].
 pub(super) fn resolve(
     action: &ActionConfig,
@@ -46,7 +48,8 @@ pub(super) fn resolve(
     Some(validate_model(action, config, model, reply, check_keys, findings))
 }
 
-/// Refuses an `api_key` that names no vendor, if actions on different vendors share it.
+/// Reports an `api_key` that is written without a `model_vendor` and inherited by actions of
+/// different vendors, since it would send one vendor's key to another.
 pub(super) fn check_shared_keys(workflow: &WorkflowConfig, findings: &mut Findings) {
     let mut first_vendors = HashMap::new();
     for config in workflow.actions.iter().filter_map(|action| action.model.as_ref()) {
@@ -68,7 +71,8 @@ pub(super) fn check_shared_keys(workflow: &WorkflowConfig, findings: &mut Findin
     }
 }
 
-/// Reports the settings that do not suit the model, and leaves out those that it rejects.
+/// Reports the settings that do not suit the model, and returns the model without the settings that
+/// it would reject.
 pub(super) fn validate_model(
     action: &ActionConfig,
     config: &ModelConfig,
@@ -104,6 +108,7 @@ fn build_model(
     findings: &mut Findings,
 ) -> Option<Model> {
     let mut report_missing = |key: &str, value: &str| {
+        // In a malformed action the key may only have failed to load.
         if !action.is_well_formed {
             return;
         }

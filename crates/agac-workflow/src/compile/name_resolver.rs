@@ -1,4 +1,4 @@
-//! Resolves the names that one action reads, and words the errors for those that it cannot read.
+//! Resolves the names that one action reads, and builds the errors for names that it cannot read.
 //!
 //! A record's fields are grouped in namespaces: a few built-in ones, and one for each earlier
 //! action. Inside a branch (a reusable group of actions), a name as it is written is an alias for
@@ -16,13 +16,14 @@ use crate::config::{ActionConfig, BranchAlias, BranchInstance};
 use crate::plan::ContextScope;
 
 const BUILT_IN_NAMESPACES: [&str; 4] = ["source", "seed", "version", "workflow"];
-/// The built-in namespaces that hold nothing of a record.
+/// The built-in namespaces that contain no data from a record.
 pub(super) const NON_RECORD_NAMESPACES: [&str; 3] = ["seed", "version", "workflow"];
 
 /// The names of a workflow as one of its actions sees them.
 pub(super) struct NameResolver<'a> {
     pub(super) action: &'a ActionConfig,
-    /// The variables `version` and the bare version names. An action without versions has none.
+    /// The template variables of an action that `versions` expanded into several copies: `version`,
+    /// and the names that can be used without that prefix. Empty for other actions.
     pub(super) version_variables: Map<String, Value>,
     graph: &'a DependencyGraph<'a>,
     route_cases: &'a RouteCases<'a>,
@@ -58,8 +59,8 @@ impl<'a> NameResolver<'a> {
         }
     }
 
-    /// Returns the resolver for a record that has just left the action `name`, and so holds its
-    /// output too.
+    /// Returns the resolver for a record that has just left the action `name`, and so also contains
+    /// that action's output.
     pub(super) fn after_action(&self, name: &str) -> Option<Self> {
         let index = *self.graph.indexes_named(name).first()?;
         let mut resolver = Self::new(self.graph, self.route_cases, self.outputs, index);
@@ -75,14 +76,14 @@ impl<'a> NameResolver<'a> {
         self.branch_instance()?.aliases.get(name)
     }
 
-    /// Returns the namespace that a checked name stands for. A loop's feedback stands for none in
-    /// the first round.
+    /// Returns the namespace that an already checked name refers to. Returns `None` for a loop's
+    /// feedback (the previous round's output) in the first round.
     pub(super) fn namespace<'n>(&'n self, name: &'n str) -> Option<&'n str> {
         self.alias(name).map_or(Some(name), BranchAlias::target)
     }
 
-    /// Returns the short names of the namespaces that `scope` holds. Others are left out, so that a
-    /// change elsewhere in the branch redoes nothing here.
+    /// Maps the branch's aliases to their full names, for the namespaces that `scope` uses. Other
+    /// aliases are omitted, so that a change elsewhere in the branch does not redo this action.
     pub(super) fn aliases(&self, scope: &ContextScope) -> IndexMap<String, Option<String>> {
         let is_in_scope = |namespace: &str| {
             scope.observe.iter().chain(&scope.passthrough).any(|field| field.namespace == namespace)
@@ -98,7 +99,8 @@ impl<'a> NameResolver<'a> {
             .collect()
     }
 
-    /// Whether a record may come here by a case that the action `namespace` is not in.
+    /// Whether a record can reach this action without going through the action `namespace`, by
+    /// taking another case of a route.
     pub(super) fn may_bypass(&self, namespace: &str) -> bool {
         self.graph
             .indexes_named(namespace)
@@ -106,7 +108,7 @@ impl<'a> NameResolver<'a> {
             .any(|&producer| self.route_cases.may_bypass(self.index, producer))
     }
 
-    /// Returns the earlier actions that this one can read, by the names that it knows them by.
+    /// Returns the earlier actions that this action can read, each under the name that it must use.
     fn readable_ancestors(&self) -> impl Iterator<Item = (&'a str, &'a DeclaredOutput)> {
         self.ancestor_indexes().filter_map(|index| {
             let full = self.graph.action(index).name.value.as_str();
@@ -153,7 +155,8 @@ impl<'a> NameResolver<'a> {
         Some((self.graph.action(index), &self.outputs[index]))
     }
 
-    /// Whether `name` means the run's state. An action or a version's variable named `state` wins.
+    /// Whether `name` means the run's state. An action or a version's variable named `state` takes
+    /// precedence.
     pub(super) fn is_state_namespace(&self, name: &str) -> bool {
         name == "state"
             && self.alias(name).is_none()
@@ -181,7 +184,7 @@ impl<'a> NameResolver<'a> {
     }
 
     /// If `name` means nothing in this branch but is an action of the workflow around it, returns
-    /// those of its namespaces that come before this action.
+    /// the full names of that action, or of its versions, that come before this action.
     pub(super) fn outer_namespaces(&self, name: &str) -> Option<Vec<String>> {
         let named = self.graph.indexes_named(name);
         if self.branch_instance().is_none() || self.is_namespace(name) || named.is_empty() {
@@ -196,8 +199,8 @@ impl<'a> NameResolver<'a> {
         ancestors.map(|&index| self.graph.action(index).name.value.clone()).collect()
     }
 
-    /// Returns the namespaces that a name stands for: one, or each version of an action. A loop's
-    /// feedback stands for none in the first round.
+    /// Returns the namespaces that a name refers to: a single one, or one for each version of an
+    /// action. The list is empty for a loop's feedback in the first round.
     pub(super) fn resolve_namespaces(&self, name: &str, span: &Span) -> ResolveResult<Vec<String>> {
         let action_name = self.action.base_name();
         if name == "version" && self.action.version.is_none() {
@@ -242,7 +245,7 @@ impl<'a> NameResolver<'a> {
         Err(Some(Code::NotUpstream.error_at(span, message).with_hint(hint)))
     }
 
-    /// Checks a path in a prompt or a guard, where a name cannot stand for several versions.
+    /// Checks a path in a prompt or a guard, where a name cannot refer to several versions.
     pub(super) fn check_path(&self, path: &[String], span: &Span) -> ResolveResult<()> {
         let Some((name, rest)) = path.split_first() else { return Ok(()) };
         let namespaces = self.resolve_namespaces(name, span)?;
@@ -257,7 +260,8 @@ impl<'a> NameResolver<'a> {
         rest.first().map_or(Ok(()), |field| self.check_field(namespace, field, span).map_err(Some))
     }
 
-    /// Checks that a namespace may hold a field. What input rows hold is not known.
+    /// Checks that a namespace may contain a field. Any field of `source` is accepted, since input
+    /// rows have no schema.
     pub(super) fn check_field(
         &self,
         namespace: &str,
@@ -305,7 +309,7 @@ impl<'a> NameResolver<'a> {
             .any(|index| self.graph.has_uncertain_dependencies(index))
     }
 
-    /// Returns the error for a name that is no namespace here, unless another error explains it.
+    /// Returns the error for a name that is not a namespace here, unless another error explains it.
     fn unknown_name_error(&self, name: &str, span: &Span) -> Option<Finding> {
         if let Some(instance) = self.branch_instance() {
             let mut finding = instance.unknown_name_error(name, span);

@@ -9,7 +9,7 @@ use crate::plan::StateValues;
 
 #[derive(Clone, Default)]
 pub struct CompileOptions {
-    /// Whether the environment must hold what each model needs, such as its key.
+    /// Whether to check that the environment has what each model needs, such as its key.
     pub check_keys: bool,
     /// The folder that replaces the project's tool folders.
     pub user_code: Option<PathBuf>,
@@ -17,15 +17,17 @@ pub struct CompileOptions {
     pub state_overlay: StateValues,
     /// Whether workers on other machines do the work.
     pub is_distributed: bool,
-    /// For a stepped run, the folder that takes the place of `agent_io` for its results.
+    /// For a stepped run, which executes one dependency level per command, the folder that stores
+    /// its results instead of `agent_io`.
     pub stepped_run_dir: Option<PathBuf>,
-    /// For a sandbox run, the fake answers that take the place of the models.
+    /// For a sandbox run, the source of the fake answers that replace the models.
     pub sandbox: Option<SandboxOptions>,
 }
 
 #[derive(Clone)]
 pub struct SandboxOptions {
-    /// The name of a preset, or the path of a scenario. The default is the project's `sandbox.yml`.
+    /// The name of a preset, or the path of a scenario file, which scripts the fake answers. The
+    /// default is the project's `sandbox.yml`.
     pub scenario: Option<String>,
     /// Whether the run is a `retry`, in which scripted errors do not happen again.
     pub is_retry: bool,
@@ -34,4 +36,5 @@ pub struct SandboxOptions {
     pub copy_project: Arc<CopyProject>,
 }
 
+/// Returns the root of the copy, or `None` if no copy was made.
 type CopyProject = dyn Fn() -> Result<Option<PathBuf>, Finding> + Send + Sync;

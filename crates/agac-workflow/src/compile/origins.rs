@@ -1,21 +1,22 @@
-//! Traces whose output each namespace holds. A join, a loop and an `upstream` link hand on the
-//! output of other actions under a name of their own, and a `drop` must follow a field there.
+//! Traces which actions' output each namespace (a named group of a record's fields) may contain. A
+//! join, a loop and an `upstream` link re-export other actions' output under their own name, and a
+//! `drop` must hide a field under that name too.
 
 use super::graph::DependencyGraph;
 use super::output::{DeclaredOutput, OutputOrigin};
 use crate::config::{ActionConfig, RuleTestConfig, WorkConfig};
 
-/// Gives each output its origins, of which the first is its own action. An output that comes from
-/// another workflow keeps those that it has.
+/// Fills in each output's origins. The first origin is the output's own action. An output that
+/// comes from another workflow also keeps the origins that it had there.
 pub(super) fn assign_origins(graph: &DependencyGraph, outputs: &mut [DeclaredOutput]) {
     for (index, output) in outputs.iter_mut().enumerate() {
         output.origins.insert(0, origin_of(graph.action(index)));
     }
     let is_join = |index: &usize| matches!(graph.action(*index).work, WorkConfig::Join);
     for join in graph.indexes_by_level().into_iter().filter(is_join) {
-        let handed_on: Vec<_> =
+        let inherited: Vec<_> =
             graph.needs(join).flat_map(|need| outputs[need].origins.clone()).collect();
-        for origin in handed_on {
+        for origin in inherited {
             if !outputs[join].origins.contains(&origin) {
                 outputs[join].origins.push(origin);
             }
@@ -30,8 +31,8 @@ fn origin_of(action: &ActionConfig) -> OutputOrigin {
     OutputOrigin { name, other_names, rules_with_context: rules_with_context(action) }
 }
 
-/// Returns the ids of the rules whose judge has a `context` that `observe` does not list. This is
-/// all that is known of an action in another workflow.
+/// Returns the ids of the rules whose judge has a `context` that `observe` does not list. This
+/// approximation is used for an action in another workflow, whose compiled scope is not available.
 fn rules_with_context(action: &ActionConfig) -> Vec<String> {
     let is_observed = |field: &str| {
         action.scope.observe.iter().any(|(observed, _)| match observed.value.strip_suffix('*') {

@@ -19,6 +19,7 @@ pub struct ActionOutline {
 
 /// Returns the actions that could be read, ordered by level.
 pub fn outline_actions(workflow: &WorkflowConfig, findings: &[Finding]) -> Vec<ActionOutline> {
+    // The caller already has the findings, so the graph's own are discarded.
     let graph = DependencyGraph::build(workflow, &mut Findings::default());
     let levels = graph.levels();
     let outlines = workflow.actions.iter().enumerate().map(|(index, action)| ActionOutline {
@@ -36,7 +37,7 @@ pub fn outline_actions(workflow: &WorkflowConfig, findings: &[Finding]) -> Vec<A
             WorkConfig::Unknown => "unknown",
         },
         intent: action.intent.clone(),
-        // A cycle has no levels, so its actions are drawn as they were declared.
+        // With a cycle there are no levels, so the actions are drawn in declaration order.
         level: levels.as_ref().map_or(index, |levels| levels[index]),
         needs: graph.needs(index).map(|need| graph.action(need).name.value.clone()).collect(),
         finding_indexes: (0..findings.len())

@@ -20,19 +20,22 @@ pub(super) struct DeclaredOutput {
     pub(super) reply: Option<ReplySpec>,
     /// The fields that the action declares.
     pub(super) fields: Vec<SchemaField>,
-    /// Whether the output may hold other fields too.
+    /// Whether the output may contain other fields too.
     pub(super) allows_extra_fields: bool,
-    /// The actions whose output this may be. The `origins` pass fills it in.
+    /// The actions that may have produced this output, such as each input of a join. The `origins`
+    /// pass fills the list in.
     pub(super) origins: Vec<OutputOrigin>,
 }
 
-/// An action whose output a namespace may hold.
+/// An action that produces an output, which may appear under another action's name, or under its own.
 #[derive(Clone, PartialEq)]
 pub(super) struct OutputOrigin {
     pub(super) name: String,
-    /// The name that the action's versions share, and its short names inside a branch.
+    /// The action's other names, in order: with its branch prefix but no version suffix, with the
+    /// suffix but no prefix, and with neither.
     pub(super) other_names: [String; 3],
-    /// The ids of the action's rules whose judges may see more than it does.
+    /// The ids of the action's rules whose judges (models that test a rule) may see more fields
+    /// than the action does.
     pub(super) rules_with_context: Vec<String>,
 }
 
@@ -96,6 +99,7 @@ impl DeclaredOutput {
                     counterparts().all(|other| other.is_some_and(|other| other.required));
                 let has_same_schema =
                     counterparts().flatten().all(|other| other.schema == field.schema);
+                // The schema `true` accepts any value.
                 let schema = if has_same_schema { field.schema.clone() } else { Value::Bool(true) };
                 if !merged.declares(&field.name) {
                     merged.fields.push(SchemaField { name: field.name.clone(), required, schema });
@@ -118,6 +122,7 @@ pub(super) fn declared_outputs(
         .map(|action| schemas.declared_output(action).unwrap_or_else(DeclaredOutput::unknown))
         .collect();
     for (action, output) in workflow.actions.iter().zip(&mut outputs) {
+        // An action with `expect` rules also outputs their verdict.
         let Some(expect) = &action.checks.expect else { continue };
         if output.declares(VERDICT_KEY) {
             let message =
@@ -136,6 +141,7 @@ pub(super) fn declared_outputs(
             let branches: Vec<_> = graph.needs(index).map(|need| &outputs[need]).collect();
             outputs[index] = DeclaredOutput::any_of(&branches);
         }
+        // A malformed action may have lost fields, so reads of it are not reported.
         outputs[index].allows_extra_fields |= !graph.action(index).is_well_formed;
     }
     outputs
@@ -150,7 +156,8 @@ enum SchemaUse {
 
 /// Compiles a schema file once, however many actions share it.
 struct SchemaCache<'a> {
-    /// The schemas by the address of their shared text. One that has an error is `None`.
+    /// The compiled schemas, keyed by the address of the shared raw schema and by its use. A schema
+    /// with an error is `None`, so that the error is reported only once.
     compiled: HashMap<(*const RawSchema, SchemaUse), Option<Arc<Schema>>>,
     required_by_default: bool,
     findings: &'a mut Findings,

@@ -19,8 +19,8 @@ use super::{definition, model, origins, withheld};
 use crate::config::{ActionConfig, Project, WorkConfig, WorkflowConfig};
 use crate::plan::{Action, ActionId, Granularity, InputSource, Plan};
 
-/// Returns the plan, or `None` if `findings` has an error. `upstream_outputs` holds what the
-/// actions that this workflow reads from other workflows yield, by name.
+/// Returns the plan, or `None` if `findings` has an error. `upstream_outputs` maps the name of each
+/// action that is read from another workflow to its output.
 pub(super) fn build_plan(
     project: &Project,
     workflow: &WorkflowConfig,
@@ -133,6 +133,7 @@ impl<'a> ActionAssembler<'a> {
             definition: Digest::default(),
             mock_script: None,
         };
+        // A batch that is emulated with online calls runs one record per worker.
         if let Some(workers) = action.llm().and_then(|llm| llm.model.emulated_batch_workers()) {
             action.record_concurrency = Some(workers);
         }
@@ -183,8 +184,8 @@ fn granularity(action: &ActionConfig) -> Granularity {
     }
 }
 
-/// Adds the source of a first action's rows to `sources`, unless it is there, and returns its
-/// index.
+/// Returns the index in `sources` of the input that a level 0 action reads, adding that input if it
+/// is new. Reports an error and returns `None` if there are too many sources.
 fn register_input_source(
     action: &ActionConfig,
     sources: &mut Vec<InputSource>,

@@ -2,6 +2,10 @@
 //! action may see. The action's scope gains the fields and the seed data that the prompt needs.
 //!
 //! A read is *guarded* if the template first tests whether the value is there.
+//!
+//! The scope lists the fields that the action may see, each in a namespace such as `source` or an
+//! earlier action's name. Seed data is reference data from files. A judge is a model that tests an
+//! `expect` rule, and may be shown fields that the action is not.
 
 use std::ops::Range;
 
@@ -54,7 +58,7 @@ impl PromptCompiler<'_> {
             let span = span_of(read.span.clone());
             match self.check_read(read, &span) {
                 Ok(()) => {
-                    // One warning for a namespace is enough to have its reads looked at.
+                    // One warning per namespace is enough to make the author review its reads.
                     if let Some(warning) = self.maybe_missing_warning(read, &span)
                         && !warned_namespaces.contains(&&read.path[0])
                     {
@@ -62,13 +66,15 @@ impl PromptCompiler<'_> {
                         self.findings.push(warning);
                     }
                 }
-                // A prompt that several actions share may test for what only some of them have.
+                // A prompt that several actions share may test for what only some of them have, so
+                // a guarded read is never an error.
                 Err(Some(finding)) if read.is_guarded => {
                     if finding.code == Code::UnknownField {
                         self.findings.push(finding.into_warning());
                     }
                 }
                 Err(finding) => {
+                    // An implicit scope is built from the reads, so it now lacks this field.
                     self.is_scope_complete &= self.resolver.action.scope.is_explicit;
                     self.findings.extend(finding);
                 }
@@ -127,7 +133,7 @@ impl PromptCompiler<'_> {
         Ok(())
     }
 
-    /// Notes a field that the prompt allows to be missing, unless `observe` gives it a stand-in.
+    /// Records a field that the prompt allows to be missing, unless an explicit `observe` lists it.
     fn record_optional_field(&mut self, read: &TemplateRead) {
         let [name, field] = &read.path[..] else { return };
         if !read.is_existence_check {
@@ -171,8 +177,8 @@ impl PromptCompiler<'_> {
         Some(Code::NotInScope.error_at(span, message).with_hint_text(hint))
     }
 
-    /// Makes sure that the scope lets the template read a field of the record. A scope that the
-    /// workflow does not write out gains the field. A written one is expected to list it.
+    /// Makes sure that the scope lets the template read a field of the record. An implicit scope
+    /// gains the field. An explicit `context_scope` is expected to list it already.
     fn ensure_in_scope(&mut self, read: &TemplateRead, span: &Span) -> Result<(), Finding> {
         let name = &read.path[0];
         let path = &read.path[1..];
@@ -224,7 +230,9 @@ impl PromptCompiler<'_> {
         if listed.is_empty() && namespace != "source" && !is_judged {
             return Err(finding);
         }
-        // A deep reference gives the model one dotted key, which a template cannot read.
+        // The warning is skipped if the scope lists a nested path in this field. Such a path
+        // becomes a single dotted key that a template cannot read, so the whole field is still
+        // added below.
         if !listed.iter().any(|reference| reference.path.first() == path.first()) {
             self.findings.push(finding.into_warning());
         }
@@ -232,8 +240,8 @@ impl PromptCompiler<'_> {
         Ok(())
     }
 
-    /// Returns a warning for a key that the seed data lacks. It is no error, since the read may be
-    /// in a part of the template that this action never renders.
+    /// Returns a warning for a key that the seed data lacks. It is not an error, since the read may
+    /// be in a part of the template that this action never renders.
     fn missing_seed_key_warning(&self, path: &[String], span: &Span) -> Option<Finding> {
         let mut data = self.resolver.action.scope.seed.get(path.first()?)?.as_ref()?.value();
         for (depth, key) in path.iter().enumerate().skip(1) {
@@ -254,8 +262,8 @@ impl PromptCompiler<'_> {
         None
     }
 
-    /// Returns a warning for a read that fails some records, unless the action's guard looks at the
-    /// action that yields the value.
+    /// Returns a warning if the value may be missing for some records, which would fail them. There
+    /// is no warning if a guard or a default already covers that case.
     fn maybe_missing_warning(&self, read: &TemplateRead, span: &Span) -> Option<Finding> {
         let [name, field, ..] = &read.path[..] else { return None };
         if read.is_guarded {

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::name_resolver::{NameResolver, ResolveResult};
 use crate::plan::{ContextScope, FieldRef};
 
-/// Resolves `namespace.field` or `namespace.*` to one reference, or to one for each version of an
-/// action. `default` stands in for a missing value, and `undeclared_severity` is the severity of
-/// naming a field that the namespace does not declare.
+/// Resolves `namespace.field` or `namespace.*` to one reference, or to one for each copy of an
+/// action with `versions`. `default` replaces a missing value. `undeclared_severity` is the
+/// severity of naming a field that the namespace does not declare.
 pub(super) fn resolve_reference(
     resolver: &NameResolver,
     text: &SpannedText,
@@ -49,7 +49,8 @@ pub(super) fn resolve_reference(
     Ok(references)
 }
 
-/// Adds a reference unless the list has it. A field that is needed anywhere is not optional.
+/// Adds a reference unless the list already has it. If either of the two has no default, the field
+/// becomes required.
 pub(super) fn add_reference(list: &mut Vec<FieldRef>, reference: FieldRef) {
     let is_same_field = |listed: &&mut FieldRef| {
         listed.namespace == reference.namespace && listed.path == reference.path
@@ -65,7 +66,8 @@ pub(super) fn is_any_dropped(scope: &ContextScope, references: &[FieldRef]) -> b
     references.iter().any(|reference| scope.is_dropped(&reference.namespace, &reference.path))
 }
 
-/// Returns the error for a field that is both dropped and read. `reader` is the key that reads it.
+/// Returns the error for a field that is both dropped and read. `reader` names the setting that
+/// reads it.
 pub(super) fn dropped_but_read_error(
     resolver: &NameResolver,
     field: &SpannedText,

@@ -34,8 +34,8 @@ fn field_schema<'a>(resolver: &NameResolver<'a>, path: &[String]) -> Option<&'a 
     inner.iter().try_fold(schema, |schema, key| schema.get("properties")?.get(key))
 }
 
-/// Checks that the field is text, that its `enum` allows each case, and that no value of it is
-/// silently filtered.
+/// Checks that the field is text and that its `enum` allows each case. Also reports `enum` values
+/// that match no case, if their records would be silently filtered out.
 fn check_cases(
     resolver: &NameResolver,
     route: &RouteConfig,

@@ -1,5 +1,6 @@
 //! Compiles an action's `context_scope`: the fields that it observes and passes through, its
-//! attachments, and the seed data that it uses. `drops` handles the fields that it drops.
+//! attachments, and the seed data (reference data from files) that it uses. The `drops` module
+//! handles the fields that it drops.
 
 use agac_base::diagnostic::{Code, FindingSeverity, Findings, SpannedText};
 use serde_json::Value;
@@ -9,8 +10,8 @@ use super::references::{add_reference, dropped_but_read_error, is_any_dropped, r
 use crate::config::{FlowGate, WorkConfig};
 use crate::plan::{ContextScope, FieldRef};
 
-/// Resolves `observe` and `passthrough`. Returns the scope, and whether it is complete, which it is
-/// not if an error has left a reference out.
+/// Resolves `observe` and `passthrough`. Returns the scope, and a flag that is false if an error
+/// left a reference out.
 pub(super) fn compile(resolver: &NameResolver, findings: &mut Findings) -> (ContextScope, bool) {
     let config = &resolver.action.scope;
     let version = resolver.version_variables.get("version").cloned();
@@ -39,6 +40,7 @@ pub(super) fn compile(resolver: &NameResolver, findings: &mut Findings) -> (Cont
     for text in &config.passthrough {
         add_to(&mut scope.passthrough, text, None, FindingSeverity::Warning);
     }
+    // The first action of a route's case also observes which case its router picked.
     if let Some(FlowGate::Case { router, .. }) = &resolver.action.flow.gate
         && !resolver.action.is_run_level
     {
@@ -48,7 +50,7 @@ pub(super) fn compile(resolver: &NameResolver, findings: &mut Findings) -> (Cont
     (scope, is_complete)
 }
 
-/// Resolves the fields that hold the paths of a model action's attachments.
+/// Resolves the fields that contain the paths of a model action's attachments.
 pub(super) fn compile_attachments(
     resolver: &NameResolver,
     scope: &ContextScope,
@@ -59,6 +61,7 @@ pub(super) fn compile_attachments(
     };
     let mut attached = Vec::new();
     for text in &model.attachments {
+        // A trailing `?` makes the attachment optional.
         let optional = text.value.trim().strip_suffix('?');
         let field =
             SpannedText { value: optional.unwrap_or(&text.value).into(), span: text.span.clone() };
@@ -87,7 +90,7 @@ pub(super) fn compile_attachments(
 }
 
 /// Keeps only the seed data in use, so that editing other seed files redoes nothing. `prompt_reads`
-/// are the names of the seeds that a prompt reads, with `None` for all of them.
+/// are the names of the seeds that a prompt reads, where `None` means that it reads every seed.
 pub(super) fn retain_used_seeds<'a>(
     resolver: &NameResolver,
     scope: &mut ContextScope,

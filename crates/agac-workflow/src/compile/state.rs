@@ -1,5 +1,5 @@
-//! Finds which keys of the run's state an action reads, and checks that a run-level action, which
-//! runs once for the whole run, reads nothing of a record.
+//! Finds which keys of the run's state (values shared by all records) an action reads. Also checks
+//! that a run-level action, which runs once for the whole run, reads no field of a record.
 
 use agac_base::diagnostic::{Code, Findings};
 
@@ -40,7 +40,7 @@ fn check_reads_no_record(resolver: &NameResolver, scope: &ContextScope, findings
     findings.push(Code::NotInScope.error_at(&action.name.span, message).with_hint_text(hint));
 }
 
-/// Returns the keys that the action reads, sorted. `None` stands for the whole state.
+/// Returns the keys that the action reads, sorted. `None` means the whole state.
 fn state_keys(
     resolver: &NameResolver,
     guard: Option<&Guard>,

@@ -33,6 +33,7 @@ pub(super) fn check_links(
             let finding = Code::Cycle.error_at(&group[0].name.span, message);
             findings.push(finding.with_hint_text("remove one `upstream` link"));
         }
+        // A broken workflow's errors are reported when it is compiled itself.
         let Some(other) = load_complete(project, other_name) else { continue };
         let names = other.actions.iter().map(|action| &*action.name.value);
         let outputs = outputs_with_origins(project, &other, &[&workflow.name]);
@@ -51,8 +52,9 @@ pub(super) fn check_links(
     linked_outputs
 }
 
-/// Returns what each action of a workflow yields, with its origins in the workflows further up.
-/// `readers` are the workflows that led here, to which a cycle would lead back.
+/// Returns the output of each action of a workflow, with its origins (the actions that produced it)
+/// traced through upstream workflows. `readers` are the workflows already being visited, which are
+/// skipped to avoid a cycle.
 fn outputs_with_origins(
     project: &Project,
     workflow: &WorkflowConfig,
@@ -80,16 +82,17 @@ fn outputs_with_origins(
     outputs
 }
 
-/// Which of the workflows that are linked to one go with it, at any distance.
+/// Which linked workflows, direct or indirect, to include with a given workflow.
 #[derive(Clone, Copy)]
 pub struct LinkedWorkflows {
-    /// Whether to take those that it reads.
+    /// Whether to include the workflows that it reads.
     pub upstream: bool,
-    /// Whether to take those that read it.
+    /// Whether to include the workflows that read it.
     pub downstream: bool,
 }
 
-/// Returns `name` with the workflows that are linked to it. Each comes after those that it reads.
+/// Returns `name` with the workflows that are linked to it. Each workflow comes after the workflows
+/// that it reads.
 pub fn workflow_chain(project: &Project, name: &str, linked: LinkedWorkflows) -> Vec<String> {
     let mut included = HashSet::from([name.to_owned()]);
     let mut order = Vec::new();
@@ -141,10 +144,10 @@ fn visit_upstream_first(
     }
 }
 
-/// Returns the workflows whose records `name` reads. Errors in `name` are for its own check to
-/// report.
+/// Returns the workflows whose records `name` reads. Errors in `name` are ignored, since they are
+/// reported when that workflow is compiled.
 fn upstream_workflows(project: &Project, name: &str) -> Vec<String> {
-    // A builder workflow has no links, and loading it would run its code.
+    // A builder workflow is defined in code. It has no links, and loading it would run its code.
     let is_yaml = project.workflow(name).is_ok_and(|entry| !entry.is_builder());
     if !is_yaml {
         return Vec::new();
@@ -174,7 +177,8 @@ fn linked_actions(workflow: &WorkflowConfig) -> impl Iterator<Item = LinkedActio
     })
 }
 
-/// Whether links lead from `next` back to the start of `path`. If so, `path` then holds the cycle.
+/// Whether links lead from `next` back to the start of `path`. If so, `path` then contains the
+/// cycle.
 fn find_cycle(
     project: &Project,
     next: &str,

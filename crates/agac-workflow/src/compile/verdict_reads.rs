@@ -14,19 +14,19 @@ use crate::plan::{
 pub(super) struct VerdictReadDetector<'a> {
     workflow: &'a WorkflowConfig,
     plan: &'a Plan,
-    /// The namespaces that hold the verdict.
+    /// The namespaces (action names) whose fields contain the verdict.
     namespaces: Vec<&'a str>,
     /// The verdict's fields in such a namespace, written with dots.
     fields: Vec<String>,
-    /// Whether a prompt or a scope needs all of `fields` to tell the verdict.
+    /// Whether a prompt or a scope must include all of `fields` to count as reading the verdict.
     needs_all_fields: bool,
-    /// Whether the namespaces also hold the work, so that a wildcard is no sign of reading a
-    /// verdict.
+    /// Whether the namespaces also contain the loop's actual result. A wildcard read then does not
+    /// count as reading the verdict.
     includes_work_output: bool,
 }
 
 impl<'a> VerdictReadDetector<'a> {
-    /// Creates a detector for one verdict. `holders` are the actions whose output holds it.
+    /// Creates a detector for one verdict. `holders` are the actions whose output contains it.
     pub(super) fn new(
         workflow: &'a WorkflowConfig,
         plan: &'a Plan,
@@ -69,7 +69,7 @@ impl<'a> VerdictReadDetector<'a> {
             }
             _ => {}
         }
-        // A bare namespace only tells whether its action was skipped.
+        // A bare namespace only shows whether its action was skipped.
         let is_named =
             |path: &&[String]| path.len() > 1 && self.covers(&path[0], &path[1..], field);
         if paths.iter().any(is_named) {
@@ -83,14 +83,15 @@ impl<'a> VerdictReadDetector<'a> {
         }
     }
 
-    /// Whether a guard's function names a namespace that holds the verdict, and looks `field` up.
+    /// Whether a guard's function names a namespace that contains the verdict, and looks `field`
+    /// up.
     fn is_read_by_function(&self, function: &PythonFunction, field: &str) -> bool {
         let text = FunctionText::load(function);
         self.namespaces.iter().any(|namespace| text.has_string_literal(namespace))
             && text.has_key_lookup(field.rsplit('.').next().unwrap_or(field))
     }
 
-    /// Whether the action's prompt or scope holds `field`.
+    /// Whether the action's prompt or scope includes `field`.
     fn is_in_prompt_or_scope(&self, action: &Action, field: &str) -> bool {
         let scope = &action.scope;
         let covers =
@@ -106,7 +107,8 @@ impl<'a> VerdictReadDetector<'a> {
         let has_explicit_scope =
             configs.any(|other| other.name.value == action.name && other.scope.is_explicit);
         let mut observed = scope.observe.iter().filter(|field| !scope.judge_only.contains(field));
-        // With no list, a model action's `observe` is a rough copy of what its prompt reads.
+        // Without an explicit scope, a model action's `observe` only approximates what its prompt
+        // reads, so the prompt is checked instead.
         let is_observed = (has_explicit_scope || action.llm().is_none())
             && observed.any(|reference| is_specific(&reference.path) && covers(reference));
         let mut passed_through =

@@ -1,9 +1,10 @@
 //! Decides where a record stops if a review rejected it or its loop never passed. That outcome is
 //! called its verdict.
 //!
-//! Such a record goes to each action that reads the verdict, through the actions on the way there,
-//! and on to those below a reader. It stops at the first action of any other branch, and never
-//! enters a file tool for the sake of a reader below it.
+//! Such a record still goes to each reader (an action that reads the verdict), to the actions that
+//! lead to a reader, and to the actions below a reader. It stops at the first action of any other
+//! path. It never enters a file tool, which processes all records together, merely to reach a
+//! reader below that tool.
 
 use agac_base::diagnostic::{Code, Findings};
 
@@ -79,7 +80,7 @@ fn upstream_stop_points(
     for (other_workflow, other_plan) in
         names.iter().filter_map(|name| compile_linked_workflow(project, name))
     {
-        // The other workflow's state is not known here.
+        // The other workflow's state is not available here, so verdicts that read it are skipped.
         let verdicts = verdict_sources(&other_workflow, &other_plan).into_iter();
         for (id, verdict) in verdicts.filter(|(_, verdict)| state_keys(verdict).is_empty()) {
             let other_reach = VerdictReach::from_source(&other_workflow, &other_plan, &verdict, id);
@@ -93,8 +94,8 @@ fn upstream_stop_points(
     stops
 }
 
-/// Returns another workflow with its plan, unless it has an error, which is for its own check to
-/// report.
+/// Returns another workflow with its plan, or `None` if it has an error, which is reported when
+/// that workflow is compiled itself.
 fn compile_linked_workflow(project: &Project, name: &str) -> Option<(WorkflowConfig, Plan)> {
     let findings = &mut Findings::default();
     let workflow = config::load_workflow(project, name, None, findings)?;
@@ -103,8 +104,8 @@ fn compile_linked_workflow(project: &Project, name: &str) -> Option<(WorkflowCon
     Some((workflow, plan))
 }
 
-/// Returns each action of `upstream` that `downstream` reads, with the action that stands in for it
-/// there.
+/// Returns each action of `upstream` that `downstream` reads, with the placeholder action that
+/// represents it in `downstream`.
 fn linked_action_pairs(upstream: &Plan, downstream: &Plan) -> Vec<(ActionId, ActionId)> {
     let link = |stand_in: &Action| match &downstream.input_sources[stand_in.input_source?] {
         InputSource::Upstream { workflow, action, .. } if *workflow == upstream.name => {
@@ -122,6 +123,7 @@ fn verdict_sources(workflow: &WorkflowConfig, plan: &Plan) -> Vec<(ActionId, Req
         let kind = match action.work {
             ActionWork::Review(_) => VerdictKind::Review,
             ActionWork::Join => {
+                // Ids follow dependency order, so the highest id is the final round's result.
                 let last = &plan.actions[*action.needs.iter().max()?];
                 VerdictKind::Loop {
                     last_result: last.name.clone(),
@@ -136,8 +138,9 @@ fn verdict_sources(workflow: &WorkflowConfig, plan: &Plan) -> Vec<(ActionId, Req
     plan.actions.iter().filter_map(verdict).collect()
 }
 
-/// Whether `last`, the last result of the loop that ends at `end`, follows another action of its
-/// round, and that round gets the result before it as feedback.
+/// Whether the loop that ends at `end` has a separate critique step. That is so if `last`, the
+/// final round's result, depends on another action of its round, and the round receives an earlier
+/// result as feedback.
 fn is_critique(workflow: &WorkflowConfig, plan: &Plan, end: &Action, last: &Action) -> bool {
     let config = workflow.actions.iter().find(|config| config.name.value == last.name);
     let Some(flow) = config.map(|config| &config.flow) else { return false };
@@ -162,7 +165,7 @@ struct VerdictReach<'a> {
     entry_actions: Vec<ActionId>,
     /// Whether each action is an entry or lies below one.
     is_reached: Vec<bool>,
-    /// The actions whose output holds the verdict.
+    /// The actions whose output contains the verdict.
     holding_actions: Vec<ActionId>,
     /// Whether each action reads the verdict.
     is_reader: Vec<bool>,
@@ -188,7 +191,7 @@ impl<'a> VerdictReach<'a> {
         entry_actions: Vec<ActionId>,
         mut holding_actions: Vec<ActionId>,
     ) -> Self {
-        // A join or a loop hands an output on under its own name.
+        // A join or a loop re-exports an output under its own name.
         for action in plan.actions.iter().filter(|action| matches!(action.work, ActionWork::Join)) {
             if action.needs.iter().any(|need| holding_actions.contains(need)) {
                 holding_actions.push(action.id);
@@ -231,9 +234,9 @@ impl<'a> VerdictReach<'a> {
         VerdictReach::new(workflow, plan, verdict, entry_actions, holding_actions)
     }
 
-    /// Marks the actions that a record goes through to those that are `wanted`. A file tool ends
-    /// the way unless the verdict has been read, since it would mix the record with those that
-    /// passed.
+    /// Extends `wanted` with the actions that a record must go through to reach a wanted action. A
+    /// file tool blocks the path unless the verdict has been read above it, since the tool would
+    /// mix the record with those that passed.
     fn actions_leading_to(&self, mut wanted: Vec<bool>) -> Vec<bool> {
         for action in self.plan.actions.iter().rev() {
             wanted[action.id] &= action.file_tool().is_none() || self.has_been_read[action.id];
@@ -272,7 +275,8 @@ impl<'a> VerdictReach<'a> {
         }
     }
 
-    /// Returns the actions that stop a record, if it must get as far as those that are `wanted`.
+    /// Returns the actions that stop a record, given that the record must reach the `wanted`
+    /// actions.
     fn stop_points(&self, wanted: Vec<bool>) -> Vec<ActionId> {
         let on_the_way = self.actions_leading_to(wanted);
 

@@ -1,5 +1,6 @@
-//! Finds the indirect ways by which an action could see a field that is dropped or only for judges:
-//! a seed file that holds it, or the verdict of another action's `expect` rules that quotes it.
+//! Finds the indirect ways by which an action could see a hidden field: a seed (reference data)
+//! file that contains the field, or another action's `expect` verdict that quotes it. A field is
+//! hidden if it is dropped, or shown only to judges, the models that test `expect` rules.
 
 use agac_lang::checks::VERDICT_KEY;
 
@@ -33,8 +34,9 @@ pub(super) fn compile(resolver: &NameResolver, scope: &mut ContextScope) {
     }
 }
 
-/// Keeps from each model the reasons of the judges above it that saw more than it does. `outputs`
-/// and `parts` have an item for each action of the workflow.
+/// Hides an earlier judge's reasons from each model action that sees fewer fields than that judge
+/// did, since the reasons may quote those fields. `outputs` and `parts` have an item for each
+/// action of the workflow.
 pub(super) fn hide_judge_reasons(
     graph: &DependencyGraph,
     outputs: &[DeclaredOutput],

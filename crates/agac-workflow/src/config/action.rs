@@ -22,11 +22,11 @@ use crate::plan::{MaxFailed, OnEmpty, OutputFormat, QUEUE_NAME_HINT, is_valid_qu
 /// One action's settings, merged with its defaults and typed.
 pub struct ActionConfig {
     pub name: SpannedText,
-    /// Which version this is, if the action was written with `versions`.
+    /// Which version this is, if `versions` expanded the action into several copies.
     pub version: Option<ActionVersion>,
     pub intent: String,
-    /// False if an error has left part of the action unread. What it then seems to lack is not
-    /// reported.
+    /// False if an error has left part of the action unread. Settings that then seem to be missing
+    /// are not reported.
     pub(crate) is_well_formed: bool,
     pub dependencies: Vec<SpannedText>,
     /// What `include`, `route`, `join` and `loop` entries have added to the action.
@@ -51,8 +51,8 @@ pub struct ActionConfig {
     pub queue: Option<String>,
     pub timeout: Option<Duration>,
     pub output_format: OutputFormat,
-    /// The action's keys after merging, kept for display and for locating errors. An action that a
-    /// flow entry generates has none.
+    /// The action's keys after merging, kept for display and for locating errors. It is `None` for
+    /// an action that a flow entry (`route`, `join` or `loop`) generates.
     pub(super) merged_yaml: Option<YamlNode>,
 }
 
@@ -121,7 +121,8 @@ impl ActionConfig {
         matches!(self.work, WorkConfig::Route(_) | WorkConfig::Join)
     }
 
-    /// Returns the error for reading this action from the workflow, if it is private to its branch.
+    /// Returns the error for reading this action from the workflow, if it is private to its branch
+    /// (an included group of actions).
     pub(crate) fn private_access_error(&self, at: &Span) -> Option<Finding> {
         self.flow.branch_instance.as_ref()?.private_access_error(&self.prefixed_base_name(), at)
     }
@@ -207,15 +208,16 @@ fn read_record_concurrency(layers: &SettingLayers, work: &WorkConfig) -> Option<
     match work {
         WorkConfig::Llm(_) if work.agent().is_some_and(|agent| agent.is_sequential) => None,
         WorkConfig::Llm(_) => merged,
-        // A server may keep state, so an inherited setting must not have its calls overlap.
+        // An MCP server may keep state, so its calls overlap only if the action itself asks for
+        // that.
         WorkConfig::Mcp(_) if layers.own.get("record_concurrency").is_none() => Some(1),
         WorkConfig::Mcp(_) => Some(merged.unwrap_or(1)),
         _ => None,
     }
 }
 
-/// Reads `max_failed`. Only a tool with `granularity: file` has a use for it, so other actions
-/// do not inherit it.
+/// Reads `max_failed`. It applies only to a tool with `granularity: file`, so other actions ignore
+/// an inherited value.
 fn read_max_failed(
     layers: &SettingLayers,
     action: &ActionHeader,

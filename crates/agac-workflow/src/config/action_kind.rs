@@ -26,10 +26,10 @@ pub enum WorkConfig {
     BuilderNode(BuilderCallback),
     Review(Review),
     Route(RouteConfig),
-    /// The end of a `join` or a `loop`. It passes on the output of the last of its dependencies
-    /// that the record went through.
+    /// The action that ends a `join` or a `loop`. It outputs the result of the last dependency that
+    /// the record went through.
     Join,
-    /// A stand-in for the action of this name in another workflow.
+    /// A placeholder for the action of this name in another workflow.
     Upstream {
         workflow: String,
         io_dir: PathBuf,
@@ -43,7 +43,7 @@ pub struct RouteConfig {
     /// The field that chooses the case, written as `action.field` or `source.field`.
     pub on: SpannedText,
     pub cases: Vec<SpannedText>,
-    /// Whether a record that no case takes is filtered.
+    /// Whether a record that matches no case is filtered out.
     pub filters_unmatched: bool,
 }
 
@@ -66,8 +66,8 @@ impl WorkConfig {
         if let Self::Llm(llm) = self { llm.agent.as_ref() } else { None }
     }
 
-    /// Returns whether this is a Python or an MCP tool, whose output is checked but never asked for
-    /// again.
+    /// Returns whether this is a Python or an MCP tool, whose output is checked but, unlike a
+    /// model's reply, never requested again.
     pub(crate) fn is_tool(&self) -> bool {
         matches!(self, Self::Tool(_) | Self::Mcp(_))
     }

@@ -1,5 +1,5 @@
 //! Builds the list of a workflow's actions. Each item of `actions:` is merged with its defaults,
-//! expanded into its versions, checked and read.
+//! expanded into one copy per version if it has `versions`, checked and read.
 
 use agac_base::diagnostic::{Code, Findings, SpannedText};
 use minijinja::Environment;
@@ -19,7 +19,7 @@ const MAX_ACTIONS: usize = 2_000;
 #[derive(Clone)]
 pub(super) struct ActionDefaults<'a> {
     pub(super) merged: YamlNode,
-    /// The blocks of defaults as they are written, weakest first.
+    /// The blocks of defaults as they are written, from lowest to highest precedence.
     layers: Vec<&'a YamlNode>,
 }
 
@@ -30,7 +30,7 @@ impl<'a> ActionDefaults<'a> {
         Self { merged: merge::merge_defaults(project, workflow), layers }
     }
 
-    /// Returns these defaults with a stronger block over them.
+    /// Returns these defaults overlaid with `block`, which takes precedence.
     pub(super) fn with_overrides(mut self, block: Option<&'a YamlNode>) -> Self {
         if let Some(block) = block
             && let Some(entries) = self.merged.entries_mut()
@@ -42,18 +42,18 @@ impl<'a> ActionDefaults<'a> {
     }
 }
 
-/// The actions that have been read so far, and the reader of further ones.
+/// The actions that have been read so far, and the reader that adds more.
 pub(super) struct ActionList<'a> {
     pub(super) reader: ActionReader<'a>,
     pub(super) actions: Vec<ActionConfig>,
     /// The names of actions with `is_operational: false`.
     pub(super) disabled_names: Vec<String>,
-    /// False if an error hides some actions.
+    /// False if an error has left some actions out.
     pub(super) is_complete: bool,
     /// Whether there are more actions, or larger ones, than a workflow may have.
     pub(super) is_over_limit: bool,
     expanded_size: ExpandedSize,
-    /// False if the files around the actions have errors.
+    /// False if the project or workflow file has errors outside its actions.
     is_well_formed: bool,
     jinja_environment: Environment<'static>,
 }
@@ -76,8 +76,8 @@ impl<'a> ActionList<'a> {
         }
     }
 
-    /// Adds a written action, or each of its versions, with `prefix` before the name. Returns
-    /// every name that it goes by without the prefix.
+    /// Adds a written action, or each of its versions, with `prefix` before the name. Returns its
+    /// base name and its versions' names, without the prefix.
     pub(super) fn add_declared(
         &mut self,
         item: &YamlNode,
@@ -138,7 +138,8 @@ impl<'a> ActionList<'a> {
         names
     }
 
-    /// Adds an action that a flow entry or a builder generates, and returns its index.
+    /// Adds an action that a flow entry (`route`, `join` or `loop`) or a TypeScript workflow
+    /// generates. Returns its index, or `None` if the workflow is full.
     pub(super) fn add_generated(
         &mut self,
         name: SpannedText,
@@ -154,7 +155,8 @@ impl<'a> ActionList<'a> {
             output_format: read_output_format(merged),
             ..ActionConfig::new(name, work)
         };
-        // A router or a node may read the input, and must take the same rows as other actions.
+        // A router or a TypeScript node may read the input directly, and must then get the same
+        // rows as other actions.
         if matches!(action.work, WorkConfig::Route(_) | WorkConfig::BuilderNode(_)) {
             action.record_limit = merged.count_at("record_limit");
             action.file_limit = merged.count_at("file_limit");
@@ -168,7 +170,8 @@ impl<'a> ActionList<'a> {
         Some(self.actions.len() - 1)
     }
 
-    /// Returns whether `count` more actions fit in the workflow. The first excess is reported.
+    /// Returns whether `count` more actions fit in the workflow. Exceeding the limit is reported
+    /// once.
     fn check_capacity(&mut self, name: &SpannedText, count: usize) -> bool {
         // Each disabled action is listed under two names: its version's and its base name.
         let total = self.actions.len() + self.disabled_names.len() / 2 + count;
@@ -195,7 +198,7 @@ pub(super) fn read_action_name(item: &YamlNode, findings: &mut Findings) -> Opti
     name
 }
 
-/// Reads the name and the versions of an action. One without `versions` has a single `None`.
+/// Reads the name and the versions of an action. Without `versions`, the list is a single `None`.
 fn read_name_and_versions(
     item: &YamlNode,
     findings: &mut Findings,

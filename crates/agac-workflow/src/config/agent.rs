@@ -16,24 +16,24 @@ pub struct AgentConfig {
     pub tools: Option<Vec<SpannedText>>,
     /// The MCP tools that the agent may call, each with the place where it is listed.
     pub mcp_tools: Vec<(McpToolRef, Span)>,
-    /// The id of one of the models in the assistant's settings.
+    /// The id of a model in the settings of the assistant, agac's built-in chat agent.
     pub model: Option<SpannedText>,
     /// The id of a file in `assistant/souls/`, which is the base of the system prompt.
     pub soul: Option<SpannedText>,
     pub skills: Option<Vec<SpannedText>>,
     pub instructions: String,
-    /// Whether the system prompt holds the project's and the workflow's memory.
+    /// Whether the system prompt includes the project's and the workflow's memory.
     pub memory: bool,
     pub web_search: Option<WebSearch>,
     pub max_iterations: u32,
     pub max_cost: Option<Usd>,
     pub read_paths: Vec<SpannedText>,
     pub write_paths: Vec<SpannedText>,
-    /// Whether each command and change that no rule allows is refused.
+    /// Whether commands and file changes are refused unless a rule allows them.
     pub safe_mode: bool,
     pub bash_policy: Option<BashPolicy>,
-    /// Whether records go one at a time, whatever `record_concurrency` the action inherits. That is
-    /// so for an agent that can change files.
+    /// Whether records are processed one at a time, ignoring an inherited `record_concurrency`.
+    /// This is true for an agent that can change files, unless the action sets that key itself.
     pub is_sequential: bool,
 }
 
@@ -122,7 +122,7 @@ impl ActionReader<'_> {
     fn read_bash_policy(&mut self, node: &YamlNode, is_well_formed: bool) -> BashPolicy {
         let mut rules = Vec::new();
         for item in node.items_at("rules") {
-            let (Some(pattern), Some(word)) =
+            let (Some(pattern), Some(action_word)) =
                 (item.text_at("pattern"), item.lowercase_at("action"))
             else {
                 let finding =
@@ -137,7 +137,11 @@ impl ActionReader<'_> {
             let rule = BashRule {
                 name: item.string_at("name"),
                 pattern: pattern.value,
-                action: if word == "deny" { BashRuleAction::Deny } else { BashRuleAction::Allow },
+                action: if action_word == "deny" {
+                    BashRuleAction::Deny
+                } else {
+                    BashRuleAction::Allow
+                },
                 enabled: item.flag_at("enabled") != Some(false),
             };
             match rule.regex() {

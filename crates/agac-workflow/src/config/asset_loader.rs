@@ -23,7 +23,7 @@ use crate::plan::Seed;
 
 /// A schema as it was written.
 pub struct RawSchema {
-    /// The stem of the schema's file. A schema that is written in the action has none.
+    /// The stem of the schema's file. It is `None` for a schema that is written inline.
     pub name: Option<String>,
     pub value: Value,
     /// The same schema with its positions, for locating errors.
@@ -35,7 +35,7 @@ pub(super) struct AssetLoader<'a> {
     workflow: &'a WorkflowDir,
     schema_folder: String,
     schema_files: Vec<PathBuf>,
-    /// The folders that may hold seed files, the workflow's own first.
+    /// The folders that may contain seed files, the workflow's own first.
     seed_folders: Vec<PathBuf>,
     /// The schemas that have been read, with `None` for a file that has errors.
     schemas: HashMap<PathBuf, Option<Arc<RawSchema>>>,
@@ -66,9 +66,10 @@ impl<'a> AssetLoader<'a> {
         }
     }
 
-    /// Returns the schema files that exist, and those that have been loaded.
+    /// Returns the schema files that exist and those that have been loaded, for the unused-asset
+    /// lint.
     pub(super) fn used_assets(&self) -> ProjectAssets {
-        // With `schema_path: .`, there is no telling which files are meant as schemas.
+        // With `schema_path: .`, schemas cannot be distinguished from other files.
         let has_own_folder = !self
             .workflow
             .dir
@@ -84,7 +85,7 @@ impl<'a> AssetLoader<'a> {
         }
     }
 
-    /// Loads the schema that `node` holds, or the schema file that it names.
+    /// Loads the schema that `node` contains, or the schema file that it names.
     pub(super) fn load_schema(
         &mut self,
         node: &YamlNode,
@@ -100,7 +101,8 @@ impl<'a> AssetLoader<'a> {
             let file = findings.ok_or_report(self.project.read_file(&path))?;
             let (value, node) = if lowercase_extension(&path) == "json" {
                 let value = findings.ok_or_report(parse_json_file(&file))?;
-                // JSON is close enough to YAML that the YAML parser can supply its positions.
+                // JSON is close enough to YAML that the YAML parser can supply its positions. If
+                // that parser fails, errors point at the start of the file.
                 let node = yaml::parse_file(&file, &mut Findings::default())
                     .unwrap_or_else(|_| YamlNode::empty_map(&Span::new(&file, 0..1)));
                 (value, node)
@@ -146,6 +148,7 @@ impl<'a> AssetLoader<'a> {
             let finding = Code::AmbiguousFile
                 .error_at(&name.span, message)
                 .with_hint_text("rename all but one");
+            // Identical copies only get a warning, since it does not matter which is used.
             findings.push(if are_equal { finding.into_warning() } else { finding });
         }
         Some((*path).clone())
@@ -168,7 +171,7 @@ impl<'a> AssetLoader<'a> {
         findings.ok_or_report(value)
     }
 
-    /// Finds a seed file, which must be inside a seed folder even after links are followed.
+    /// Finds a seed file, which must be inside a seed folder even after symlinks are followed.
     pub(super) fn find_seed(&self, written: &SpannedText) -> Result<PathBuf, Finding> {
         let name = written.value.strip_prefix("$file:").unwrap_or(&written.value).trim();
         let fail = |code: Code, message: String, hint: &str| {
@@ -197,6 +200,7 @@ impl<'a> AssetLoader<'a> {
             let hint = format!("create {}", self.project.display_path(&own_folder.join(name)));
             return fail(Code::MissingSeed, format!("no seed file is named `{name}`"), &hint);
         };
+        // The workflow's own folder takes precedence, but the shared folders have no order.
         if *folder != own_folder && containing.len() > 1 {
             let message =
                 format!("`{name}` is in several seed folders: {}", self.display_paths(&containing));
@@ -236,6 +240,7 @@ fn list_schema_files(
     };
     let mut files = Vec::new();
     let shared_folder = normalize_path(&project.root.join(schema_folder));
+    // The project's file tree does not cover a schema folder outside the root.
     if !shared_folder.starts_with(&project.root) {
         files.extend(ProjectTree::walk(&shared_folder).files.iter().filter(is_schema).cloned());
     }
@@ -302,6 +307,7 @@ fn invalid_json_error(file: &Arc<SourceFile>, error: &serde_json::Error) -> Find
     let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     let at = file.text.floor_char_boundary(offset);
     let error = error.to_string();
+    // The span shows the position, so it is cut from serde's message.
     let cause = error.split(" at line ").next().unwrap_or_default();
     Code::Syntax.error_at(&Span::new(file, at..at + 1), format!("invalid JSON: {cause}"))
 }

@@ -1,5 +1,5 @@
-//! Tracks which of a project's prompts, schemas and branches have been loaded, so that a lint can
-//! report those that no workflow uses.
+//! Tracks which of a project's prompts, schemas and branches (reusable lists of actions) have been
+//! loaded, so that a lint can report those that no workflow uses.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -24,7 +24,7 @@ pub struct ProjectAssets {
     pub(crate) used_branches: HashSet<String>,
 }
 
-/// A prompt, a schema or a branch, with the name that a workflow would call it by.
+/// A prompt, a schema or a branch, with the name that a workflow would use for it.
 pub enum ProjectAsset {
     Prompt(String),
     Schema(String),
@@ -60,10 +60,11 @@ impl ProjectAssets {
                     unused.push((ProjectAsset::Schema(name.into()), span));
                 }
             } else if lowercase_extension(path) == "md" {
-                // Other Markdown may only show what a block looks like.
-                let is_stored =
+                // Other Markdown files are skipped, since their prompt blocks may be mere examples.
+                let is_in_prompt_store =
                     project.display_path(path).split('/').any(|part| part == "prompt_store");
-                if prompt_files.contains(path) || is_stored && !name.eq_ignore_ascii_case("readme")
+                if prompt_files.contains(path)
+                    || is_in_prompt_store && !name.eq_ignore_ascii_case("readme")
                 {
                     unused.extend(self.unused_prompts(project, path));
                 }
@@ -78,6 +79,7 @@ impl ProjectAssets {
     }
 
     fn unused_prompts(&self, project: &Project, path: &Path) -> Vec<(ProjectAsset, Span)> {
+        // This only feeds a lint, so an unreadable file is skipped.
         let Ok(file) = project.read_file(path) else { return Vec::new() };
         (prompts::opening_tags(&file.text))
             .filter(|(name, _)| !self.used_prompts.contains(&(path.to_owned(), (*name).to_owned())))
@@ -89,7 +91,7 @@ impl ProjectAssets {
 }
 
 impl Project {
-    /// Returns the project file and a workflow's file, as far as they can be read.
+    /// Returns the project file and a workflow's file, omitting either if it cannot be read.
     pub fn settings_files(&self, workflow: &str) -> Vec<Arc<SourceFile>> {
         let paths = [
             self.config_file(),

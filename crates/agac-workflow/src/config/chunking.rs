@@ -25,7 +25,8 @@ impl ActionReader<'_> {
                     cause: finding.message.clone(),
                     hint: finding.hint.clone().unwrap_or_default(),
                 };
-                // Tables are never cut, so a project that reads only those still runs.
+                // This is only a warning: tables are never chunked, so a project that reads only
+                // tables still runs.
                 self.findings.push(finding.into_warning());
                 method
             }),
@@ -92,11 +93,12 @@ fn parse_tokenizer(name: &SpannedText) -> Result<Tokenizer, Finding> {
     })
 }
 
-/// Finds a setting, under any of its `spellings`, in the strongest layer that has it. Within a
-/// layer, `chunk_config` beats a bare key.
+/// Finds a setting, under any of its `spellings`, in the action or else in the nearest block of
+/// defaults that has it. Within one block, `chunk_config` takes precedence over a bare key.
 fn find_chunk_setting<'a>(layers: &SettingLayers<'a>, spellings: &[&str]) -> Option<&'a YamlNode> {
     let within = |block: &'a YamlNode| spellings.iter().find_map(|key| block.get(key));
-    // The action's own values are taken from the merged ones, which are checked and filled in.
+    // The action's own values are taken from the merged settings, where they have been validated
+    // and their templates rendered.
     let own = |key: &str| layers.own.get(key).and(layers.merged.get(key));
     let mut inherited = layers.inherited.iter().rev();
     own("chunk_config").and_then(within).or_else(|| own(spellings[0])).or_else(|| {

@@ -79,7 +79,8 @@ pub(super) fn read(
     source
 }
 
-/// Reads the settings that say how a file is parsed. A seed table has them too.
+/// Reads the settings that say how a file is parsed. A seed table (reference data for prompts) uses
+/// the same settings.
 pub(super) fn read_file_settings(
     node: &YamlNode,
     source: &mut DataSource,
@@ -113,8 +114,8 @@ pub(super) fn read_file_settings(
     }
 }
 
-/// Parses an entry of `exclude_files`. One that could never match is refused, since the files would
-/// be read in spite of it.
+/// Parses an entry of `exclude_files`. A pattern that could never match is an error, since the
+/// files that it was meant to exclude would be read.
 fn parse_exclusion(text: &SpannedText, folder: &Path) -> Result<FileExclusion, Finding> {
     let invalid = |problem: &str, hint: &str| {
         Code::InvalidValue
@@ -126,9 +127,9 @@ fn parse_exclusion(text: &SpannedText, folder: &Path) -> Result<FileExclusion, F
     }
     let first_and_rest = text.value.trim_start_matches("./").trim_matches('/').split_once('/');
     let first_step = first_and_rest.map_or(".", |(first, _)| first);
-    let starts_above =
+    let starts_above_input =
         ["agent_workflow", "agent_io"].contains(&first_step) || folder.ends_with(first_step);
-    if first_step == ".." || starts_above && !folder.join(first_step).exists() {
+    if first_step == ".." || starts_above_input && !folder.join(first_step).exists() {
         return Err(invalid("does not start in the input folder", "write the path from inside it"));
     }
     FileExclusion::new(&text.value).map_err(|error| {
@@ -140,7 +141,7 @@ fn parse_exclusion(text: &SpannedText, folder: &Path) -> Result<FileExclusion, F
 }
 
 /// Reports keys that have no effect on this type of input, such as a `url` with no `type: api`,
-/// which would leave the staging folder as the input.
+/// which would silently leave the `staging` folder as the input.
 fn report_ineffective_keys(node: &YamlNode, kind: Option<&str>, findings: &mut Findings) {
     for (name, entry) in node.non_null_entries().filter(|(name, _)| *name != "type") {
         let hint = match kind {
@@ -153,7 +154,7 @@ fn report_ineffective_keys(node: &YamlNode, kind: Option<&str>, findings: &mut F
             _ => continue,
         };
         let message = format!("`{name}` has no effect on this type of input");
-        // Without these, other rows would be read than the ones that were meant.
+        // Ignoring these keys would read the wrong rows, so they are errors.
         let selects_rows = match name {
             "folder" => {
                 node.string_at(name).is_some_and(|folder| !Path::new(&folder).ends_with("staging"))
@@ -180,8 +181,8 @@ fn read_api(
             .error_at(&kind.span, "API input needs a `url`")
             .with_hint_text("add the address to GET")
     })?;
-    let start = url.value.to_lowercase();
-    if !["http://", "https://", "${"].iter().any(|known| start.starts_with(known)) {
+    let lowercase_url = url.value.to_lowercase();
+    if !["http://", "https://", "${"].iter().any(|known| lowercase_url.starts_with(known)) {
         let finding = Code::InvalidValue.error_at(&url.span, "this is not a web address");
         return Err(finding.with_hint_text("start it with https:// or http://"));
     }

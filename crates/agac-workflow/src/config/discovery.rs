@@ -1,6 +1,6 @@
 //! Finds a project's workflows, and the files that may be prompts or schemas, by walking its
-//! folders. Workflows may also be in a workflows folder, such as `.agac/workflows`, which holds one
-//! in each subfolder and nothing else.
+//! folders. Workflows may also be in a workflows folder, such as `.agac/workflows`, in which each
+//! subfolder is one workflow.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,19 +11,20 @@ use super::files::{is_non_source_dir, lowercase_extension};
 
 /// The entry files of a builder workflow, which is written in TypeScript or JavaScript.
 const BUILDER_FILES: [&str; 4] = ["index.ts", "index.mts", "index.js", "index.mjs"];
-/// The folders, in the project's root or the home folder, that may hold a `workflows` folder.
+/// The folders, in the project's root or the home folder, that may contain a `workflows` folder.
 pub(super) const MARKER_FOLDERS: [&str; 2] = [".agac", ".dagman"];
 
 /// The folder of one workflow.
 #[derive(Clone, Debug)]
 pub struct WorkflowDir {
     pub name: String,
-    /// The folder that holds `agent_config` or a builder's file.
+    /// The folder that contains `agent_config` or a builder's file.
     pub dir: PathBuf,
     /// The folder of the workflow's input and results.
     pub io_dir: PathBuf,
+    /// Whether the workflow is in a workflows folder, such as `.agac/workflows`.
     pub(super) is_in_workflows_dir: bool,
-    /// Whether the workflow is in the user's home folder, and so belongs to no one project.
+    /// Whether the workflow is in the user's home folder, and so is shared by all projects.
     pub is_global: bool,
 }
 
@@ -76,12 +77,13 @@ pub(super) struct ProjectTree {
 impl ProjectTree {
     pub(super) fn walk(root: &Path) -> Self {
         let mut tree = Self::default();
-        // A link may lead to a workflow that is also reached directly.
+        // A symlink may lead to a workflow that is also reached directly.
         let mut seen = BTreeSet::new();
         let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
         let is_source = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !entry.file_type().is_dir() || !is_non_source_dir(entry.path())
         };
+        // Unreadable entries are skipped.
         for entry in entries.filter_entry(is_source).flatten() {
             let path = entry.path();
             let name = entry.file_name();

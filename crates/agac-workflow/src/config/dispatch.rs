@@ -25,6 +25,7 @@ impl ActionReader<'_> {
         name: &str,
         span: Span,
     ) -> Option<PythonFunction> {
+        // A brace means that the name contains a template tag.
         if name.contains('{') {
             let message = "a record cannot choose which function `dispatch_task` runs";
             let hint = "write each call out, inside `{% if %}` branches";

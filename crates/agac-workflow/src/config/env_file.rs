@@ -1,4 +1,4 @@
-//! Parses `.env` as python-dotenv does: values may hold spaces, and only `${NAME}` is expanded.
+//! Parses `.env` as python-dotenv does: values may contain spaces, and only `${NAME}` is expanded.
 
 use std::sync::{Arc, LazyLock};
 
@@ -6,14 +6,16 @@ use agac_base::diagnostic::{Code, Findings, SourceFile, Span};
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
 
-/// Bounds the bytes that all of a file's `${NAME}` put into its values.
+/// The maximum total size of the text that `${NAME}` references insert into one file's values.
 const MAX_EXPANDED_BYTES: usize = 1 << 20;
 
+/// Captures the name (1), then a double-quoted (2), single-quoted (3) or unquoted (4) value.
 static ASSIGNMENT_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"(?:export[ \t]+)?([^=#\s\x00]+)[ \t]*=[ \t]*";
     let value = r#"(?:"((?:\\.|[^"\\])*)"[ \t]*(?:#.*)?|'([^']*)'[ \t]*(?:#.*)?|([^"'\s].*)?)"#;
     Regex::new(&format!(r"\A{name}{value}(?:\n|\z)")).expect("the pattern is valid")
 });
+/// Matches `${NAME}` or `${NAME:-default}`, and captures the name (1) and the default (2).
 static VARIABLE_PATTERN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{([^}:=]+)(?::-([^}]*))?\}").expect("the pattern is valid"));
 
@@ -39,7 +41,8 @@ pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap
                     .error_at(&Span::new(file, offset..offset), message)
                     .with_hint_text("look for variables that repeat one another");
                 findings.push(finding.without_excerpt());
-                // The values so far are too long to hand to another program.
+                // All the values are discarded, since they are too large to pass to a child
+                // process.
                 return IndexMap::new();
             };
             variables.insert(found[1].to_owned(), value);
@@ -57,8 +60,8 @@ pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap
     variables
 }
 
-/// Fills in each `${NAME}`, and subtracts its length from `bytes_left`. Returns `None` if that runs
-/// out.
+/// Replaces each `${NAME}` with its value, and subtracts the value's length from `bytes_left`.
+/// Returns `None` if `bytes_left` runs out.
 fn expand_variables(
     value: &str,
     variables: &IndexMap<String, String>,

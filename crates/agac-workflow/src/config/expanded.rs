@@ -1,5 +1,6 @@
 //! Writes a loaded workflow out again, as JSON or YAML, with its defaults, versions and flow
-//! entries expanded, so that nothing is left to look up or inherit.
+//! entries (`include`, `route`, `join`, `loop`) expanded, so that nothing is left to look up or
+//! inherit.
 
 use serde_json::{Map, Value, json};
 
@@ -16,14 +17,14 @@ pub fn expanded_workflow_json(workflow: &WorkflowConfig) -> Value {
 fn expanded_action_json(action: &ActionConfig) -> Map<String, Value> {
     let mut keys = Map::from_iter([("name".to_owned(), json!(action.name.value))]);
     let expanded_keys = ["name", "versions", "version_consumption", "schema_name"];
-    let written = action.merged_yaml.iter().flat_map(|node| node.non_null_entries());
-    let kept = written.filter(|(key, _)| !expanded_keys.contains(key));
+    let merged_entries = action.merged_yaml.iter().flat_map(|node| node.non_null_entries());
+    let kept = merged_entries.filter(|(key, _)| !expanded_keys.contains(key));
     keys.extend(kept.map(|(key, entry)| (key.to_owned(), entry.value.to_json())));
 
     let mut set = |key: &str, value: Value| {
         keys.insert(key.to_owned(), value);
     };
-    // Anything but a variable's name may be a pasted key, which must not be shown.
+    // Anything but a variable's name may be a pasted API key, which must not be shown.
     let key = action.merged_yaml.as_ref().and_then(|node| node.string_at("api_key"));
     if key.is_some_and(|key| !key.is_empty() && agac_base::secret::variable_name(&key).is_none()) {
         set("api_key", "[key]".into());
@@ -124,7 +125,8 @@ fn is_nested(value: &Value) -> bool {
         || value.as_array().is_some_and(|items| !items.is_empty())
 }
 
-/// Returns whether YAML would break a line at `c`, or a terminal would take it for a command.
+/// Returns whether YAML would break a line at `c`, or a terminal would treat it as a control
+/// character.
 fn needs_escape(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

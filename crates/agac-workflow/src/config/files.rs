@@ -10,7 +10,7 @@ pub(super) const PROJECT_FILES: [&str; 3] =
     ["agent_actions.yml", "agent_actions.yaml", ".agent_actions.yml"];
 pub(super) const MAX_FILE_BYTES: u64 = 10 << 20;
 
-/// Returns whether a folder holds data, build output or another project.
+/// Returns whether a folder contains data, build output or another project.
 pub fn is_non_source_dir(dir: &Path) -> bool {
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.')
@@ -25,7 +25,7 @@ pub fn is_environment_or_cache(dir: &Path) -> bool {
     ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().any(|marker| dir.join(marker).exists())
 }
 
-/// Returns whether a folder holds agac's own stores or logs.
+/// Returns whether a folder contains agac's own stores or logs.
 pub fn is_run_data(dir: &Path) -> bool {
     let names = ["agent_io/store", "agent_io/logs", "agent_io/sandbox", ".agac/runs"];
     names.iter().any(|name| dir.ends_with(name))
@@ -49,7 +49,8 @@ pub fn display_path(root: &Path, path: &Path) -> String {
     relative.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-/// Reads a file with its line ends made `\n`, so that a checkout's style changes no prompt.
+/// Reads a file and normalizes its line endings to `\n`, so that prompts do not depend on how it
+/// was checked out.
 pub(super) fn read_source_file(root: &Path, path: &Path) -> Result<Arc<SourceFile>, Finding> {
     let shown = display_path(root, path);
     if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {

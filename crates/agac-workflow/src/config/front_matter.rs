@@ -31,7 +31,8 @@ pub fn parse_front_matter<'a>(path: &str, text: &'a str) -> Result<(Value, &'a s
     Ok((front_matter, &text[end..]))
 }
 
-/// Returns the range of the `---` line that ends the front matter, if `text` starts with one.
+/// Returns the range of the `---` line that ends the front matter, or `None` if `text` has no front
+/// matter.
 fn find_closing_delimiter(text: &str) -> Option<Range<usize>> {
     let mut is_open = false;
     let mut start = 0;

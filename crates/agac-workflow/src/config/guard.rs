@@ -11,13 +11,13 @@ pub struct GuardConfig {
     pub condition: SpannedText,
     /// The Python function that a `udf:` condition names.
     pub function: Option<PythonFunction>,
-    /// Whether a record passes when that function raises an exception.
+    /// Whether a record passes when that function raises an exception, or `None` if not set.
     pub passthrough_on_error: Option<bool>,
     pub on_false: OnFalse,
 }
 
 impl ActionReader<'_> {
-    /// Reads a `guard`, which is either a condition or a map that holds one.
+    /// Reads a `guard`, which is either a condition or a map with a `condition`.
     pub(super) fn read_guard(
         &mut self,
         guard: &YamlNode,

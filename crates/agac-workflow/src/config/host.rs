@@ -18,17 +18,18 @@ pub trait LoadHost: Send + Sync {
     /// Runs the top-level code of a TypeScript workflow, but none of its nodes.
     fn import_typescript(&self, file: &Path) -> Result<TypeScriptImport, TypeScriptError>;
 
-    /// Returns the project's own path for one that the imported code has reported.
+    /// Maps a path that the imported code reported to the corresponding path in the project.
     fn project_path(&self, reported: &Path) -> PathBuf;
 
-    /// Returns what the user's assistant settings let an agent do.
+    /// Returns what an agent may do, according to the user's settings for the assistant, agac's
+    /// built-in chat agent.
     fn agent_rights(&self) -> Result<AgentRights>;
 
     /// Returns one of the models in the user's assistant settings, or the default one if there is
     /// no `id`.
     fn assistant_model(&self, id: Option<&str>) -> Result<AssistantModel>;
 
-    /// Returns the text of a soul or a skill, without its front matter.
+    /// Returns the text of a soul (persona) or a skill, without its front matter.
     fn agent_document(&self, kind: AgentDocumentKind, id: &str) -> Result<AgentDocument>;
 
     /// Returns the ids of all the souls or all the skills.
@@ -40,7 +41,7 @@ pub struct TypeScriptImport {
     pub description: Value,
     /// The path by which the Node worker knows the workflow's file.
     pub entry_file: PathBuf,
-    /// The digest of that file and of all that it imports by relative paths.
+    /// The digest of that file and of everything that it imports by relative paths.
     pub code_digest: Digest,
 }
 
@@ -49,7 +50,7 @@ pub enum TypeScriptError {
     Syntax { path: PathBuf, range: Range<usize>, message: String, hint: Option<String> },
     /// Node cannot be started, or it ended early.
     Node { cause: String, hint: &'static str },
-    /// The import was not tried.
+    /// The import was not attempted, for the reason in the finding.
     Other(Finding),
 }
 

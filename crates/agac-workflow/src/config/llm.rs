@@ -69,7 +69,8 @@ impl ActionReader<'_> {
         llm
     }
 
-    /// Reads the prompt's template, from the action or the prompt store, and fills in its version.
+    /// Reads the prompt's template, inline or from a Markdown prompt file, and fills in the
+    /// variables of the action's version.
     fn read_prompt(&mut self, node: &YamlNode, action: &ActionHeader) -> Option<PromptText> {
         let written = node.text_at("prompt");
         let mut prompt = match &written {

@@ -22,7 +22,8 @@ pub struct McpActionConfig {
 
 /// The value that is passed for one of the tool's parameters.
 pub enum McpArgumentConfig {
-    /// A reference to a field if it starts with a namespace, and otherwise literal text.
+    /// A reference to a field if it starts with a namespace (`source` or an action's name) and a
+    /// dot, and otherwise literal text.
     Text(SpannedText),
     Constant(Value),
 }
@@ -130,8 +131,8 @@ impl ActionReader<'_> {
         else {
             let message = format!("the project has no MCP server `{}`", written.value);
             let names = server_entries(self.project_yaml).map(|(name, _)| name);
-            let otherwise = "describe it under `mcp_servers` in agent_actions.yml";
-            let hint = unknown_name_hint(&written.value, names, otherwise);
+            let fallback_hint = "describe it under `mcp_servers` in agent_actions.yml";
+            let hint = unknown_name_hint(&written.value, names, fallback_hint);
             self.findings.push(Code::UnknownName.error_at(&written.span, message).with_hint(hint));
             return None;
         };

@@ -1,5 +1,5 @@
-//! Merges the layers of an action's settings. From weakest to strongest, they are the project's
-//! `default_agent_config`, the workflow's `defaults` and the action's own keys.
+//! Merges the layers of an action's settings. From lowest to highest precedence, they are the
+//! project's `default_agent_config`, the workflow's `defaults` and the action's own keys.
 
 use super::yaml_node::{YamlEntries, YamlEntry, YamlKind, YamlNode};
 
@@ -32,8 +32,8 @@ fn add_drops(entries: &mut YamlEntries, more: &YamlEntry) {
     entries.insert("drops".to_owned(), YamlEntry { key_span: more.key_span.clone(), value });
 }
 
-/// Keeps all that `entries` and the stronger `layer` drop, before the layer replaces their other
-/// keys. The `drop` of a scope that is about to be replaced moves to `drops`.
+/// Preserves the fields that `entries` and the overriding `layer` drop, before the layer replaces
+/// the other keys. If `context_scope` is about to be replaced, its `drop` list moves to `drops`.
 pub(super) fn preserve_drops(entries: &mut YamlEntries, layer: &YamlNode) {
     let is_replaced = layer.entries().any(|(name, _)| name == "context_scope");
     if is_replaced
@@ -47,8 +47,8 @@ pub(super) fn preserve_drops(entries: &mut YamlEntries, layer: &YamlNode) {
     }
 }
 
-/// Lays a block of defaults over weaker ones. `agent` is joined and dropped fields add up; other
-/// keys are replaced whole.
+/// Applies a block of defaults over `entries`. `agent` is merged key by key, dropped fields
+/// accumulate, and other keys are replaced whole.
 pub(super) fn overlay(entries: &mut YamlEntries, layer: &YamlNode) {
     preserve_drops(entries, layer);
     for (name, entry) in layer.non_null_entries().filter(|(name, _)| *name != "drops") {

@@ -1,5 +1,6 @@
-//! Chooses the input of a sandbox run: the rows or files that its scenario names, or else the
-//! workflow's own input, but never anything from a network.
+//! Chooses the input of a sandbox run, which tries a workflow on fake answers. The input is the
+//! rows or files that the run's scenario file names, or else the workflow's own input. It is never
+//! fetched from a network.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -15,7 +16,7 @@ use crate::config::sandbox::ScenarioInput;
 use crate::plan::{InputSource, Plan};
 
 /// Points the plan at the run's input. If the scenario lists rows, returns the temporary folder
-/// that holds them.
+/// that contains them, which is deleted when dropped.
 pub(super) fn replace_input(
     plan: &mut Plan,
     input: Option<&ScenarioInput>,
@@ -84,6 +85,7 @@ fn write_rows(rows: &Value, environment: &Environment) -> io::Result<ScratchDir>
     Ok(folder)
 }
 
+/// Returns the newest JSON file in `cache`. An unreadable folder counts as empty.
 fn latest_cached_response(cache: &Path) -> Option<PathBuf> {
     let files = fs::read_dir(cache).ok()?.flatten().map(|entry| entry.path());
     let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "json"));

@@ -1,6 +1,6 @@
-//! Applies a sandbox scenario to a plan. Each action gets a [`MockScript`] with its share of the
-//! scenario, and the fake vendor in place of its models. A tool runs for real unless it is
-//! *stubbed*.
+//! Applies a sandbox scenario, the file that scripts fake answers and faults, to a plan. Each
+//! action gets a [`MockScript`] with the parts of the scenario that apply to it, and its models are
+//! replaced with fakes. A tool really runs unless it is *stubbed*, which fakes its output too.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ type MocksByAction<'a> = Vec<Vec<&'a ActionMockConfig>>;
 struct ResolvedScenario<'a> {
     plan: &'a Plan,
     scenario: &'a Scenario,
-    /// Each name whose batches are to fail, with the actions that it stands for.
+    /// Each name whose batches are to fail, with the actions that it refers to.
     failing_batches: Vec<(&'a SpannedText, Vec<ActionId>)>,
     /// The mocks for all records.
     default_mocks: MocksByAction<'a>,
@@ -113,7 +113,8 @@ impl<'a> ResolvedScenario<'a> {
     }
 }
 
-/// Checks the mocks against the action and merges them. The first to set a key decides it.
+/// Checks the mocks against the action and merges them. If several mocks set a key, the first one
+/// wins.
 fn merge_mocks(
     action: &Action,
     is_stubbed: bool,
@@ -129,8 +130,8 @@ fn merge_mocks(
     behavior
 }
 
-/// Takes a stubbed tool out of the plan's `functions`. Its file is then not imported for its sake,
-/// so the packages that it needs may be absent.
+/// Removes a stubbed tool's function from the plan's `functions`, so that the tool's file need not
+/// be imported and its packages need not be installed. The tool then runs once per record.
 fn stub_tool(action: &mut Action, functions: &mut Vec<PythonFunction>) {
     match &mut action.work {
         ActionWork::Tool(tool) => {
@@ -145,7 +146,8 @@ fn stub_tool(action: &mut Action, functions: &mut Vec<PythonFunction>) {
     }
 }
 
-/// Finds the mocks that name each action. One that has the action's exact name comes first.
+/// Finds the mocks that name each action. A mock with the action's exact name comes first, so that
+/// it takes precedence.
 fn mocks_by_action<'a>(
     plan: &Plan,
     configs: &'a [ActionMockConfig],
@@ -172,7 +174,7 @@ fn apply_mock(action: &mut Action, script: MockScript) {
             judge.model.replace_with_fake();
         }
     }
-    // An edit to the scenario redoes what it touches, as one to the workflow does.
+    // Editing the scenario, like editing the workflow, must redo the affected results.
     let MockScript {
         seed,
         default_behavior,
@@ -211,6 +213,7 @@ fn check_mock_keys(
             ("stub", "mcp") if mock.stub == Some(false) => {
                 ("calls an MCP server, and is always faked", "remove `stub`")
             }
+            // continue => The arms that `continue` are the valid combinations.
             ("judge" | "stub" | "pin" | "reply", "mcp") => continue,
             ("judge" | "stub", "tool") | (_, "llm" | "agent") => continue,
             ("pin" | "reply", "tool") if is_stubbed => continue,
@@ -230,16 +233,17 @@ fn check_mock_keys(
     }
 }
 
-/// Checks the values under a mock's `pin` against the action's output.
+/// Checks the values under a mock's `pin`, which fixes single output fields, against the action's
+/// output.
 fn check_pinned_fields(action: &Action, mock: &ActionMockConfig, findings: &mut Findings) {
     let name = &action.name;
     let schema = names::output_schema(action);
     let is_text = |reply: &ReplySpec| matches!(reply, ReplySpec::Fixed(ExpectedReply::Text { .. }));
-    let is_closed = schema.is_some_and(|schema| !schema.allows_extra_fields())
+    let forbids_extra_fields = schema.is_some_and(|schema| !schema.allows_extra_fields())
         || action.llm().is_some_and(|llm| is_text(&llm.reply));
     let fields = || action.output_fields.iter().map(|field| field.name.as_str());
     for (field, value) in &mock.pinned_fields {
-        if is_closed && !fields().any(|known| known == field.value) {
+        if forbids_extra_fields && !fields().any(|known| known == field.value) {
             let message = format!("`{name}` has no field `{}`", field.value);
             let hint = unknown_name_hint(&field.value, fields(), "give a whole `reply`");
             findings.push(Code::UnknownField.error_at(&field.span, message).with_hint(hint));

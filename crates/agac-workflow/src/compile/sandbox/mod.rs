@@ -1,5 +1,5 @@
-//! Turns a plan into that of a sandbox run, which goes through the whole workflow on fake answers
-//! and keeps its results apart from the real ones. A scenario says what those answers are. See
+//! Converts a plan for a sandbox run, which executes the whole workflow on fake answers and keeps
+//! its results apart from the real ones. A scenario says what those answers are. See
 //! `docs/reference/sandbox.md`.
 
 mod input;
@@ -18,7 +18,7 @@ use crate::config::Project;
 use crate::config::sandbox::{self as sandbox_config, Scenario};
 use crate::plan::{InputSource, Plan, Sandbox};
 
-/// Returns the folder in which a sandbox run keeps what a real run keeps in `agent_io`.
+/// Returns the folder that a sandbox run uses in place of `agent_io`.
 pub fn sandbox_dir(io_dir: &Path) -> PathBuf {
     io_dir.join("sandbox")
 }
@@ -28,7 +28,7 @@ pub fn is_preset(scenario: &str) -> bool {
     matches!(scenario, "happy" | "chaos")
 }
 
-/// Finishes `plan` as that of a sandbox run. Returns `None` if the scenario has an error.
+/// Converts `plan` for a sandbox run. Returns `None` if the scenario has an error.
 pub(super) fn compile(
     project: &Project,
     mut plan: Plan,
@@ -81,8 +81,8 @@ pub(super) fn compile(
     if findings.has_errors() { None } else { Some(plan) }
 }
 
-/// Makes the private folder of the run's results, and the copy in which its functions work.
-/// Returns the root of that copy.
+/// Creates the private folder for the run's results. If the plan has Python functions, also copies
+/// the project for them to work in, and returns the root of that copy.
 fn prepare_folders(plan: &Plan, options: &SandboxOptions) -> Result<Option<PathBuf>, Finding> {
     create_private_dir(&plan.io_dir).map_err(|error| {
         let message = format!("cannot make {} private: {error}", plan.io_dir.display());
@@ -96,7 +96,8 @@ fn prepare_folders(plan: &Plan, options: &SandboxOptions) -> Result<Option<PathB
     (options.copy_project)()
 }
 
-/// Finds a file that an option names: from the working directory, or else from the project's root.
+/// Resolves a path from the command line: against the working directory if the file exists there,
+/// or else against the project's root.
 pub fn resolve_path(project: &Project, written: &Path) -> PathBuf {
     let from_working_dir = Some(project.working_dir.join(written)).filter(|path| path.exists());
     from_working_dir.unwrap_or_else(|| project.root.join(written))

@@ -1,5 +1,6 @@
 //! Resolves the action names and record matchers of a sandbox run's scenario, or of its
-//! expectations file, against a plan.
+//! expectations file, against a plan. A scenario scripts the fake answers of a run, and a matcher
+//! selects records by their fields.
 
 use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
 use agac_lang::schema::Schema;
@@ -7,7 +8,8 @@ use agac_lang::schema::Schema;
 use crate::config::sandbox::SandboxCase;
 use crate::plan::{Action, ActionId, ActionWork, ExpectedReply, Plan, ReplySpec};
 
-/// Returns the action of this name, or else all its versions and its copies in branches and loops.
+/// Returns the action with exactly this name. Failing that, returns every copy made of it by
+/// `versions` (`name_1`), a branch or a loop (`prefix__name`).
 pub fn resolve_actions(plan: &Plan, name: &SpannedText, findings: &mut Findings) -> Vec<ActionId> {
     if let Some(action) = plan.actions.iter().find(|action| action.name == name.value) {
         return vec![action.id];
@@ -34,7 +36,7 @@ pub fn resolve_actions(plan: &Plan, name: &SpannedText, findings: &mut Findings)
     found
 }
 
-/// Checks that `case` matches only on namespaces that a record has on its way into `action`.
+/// Checks that `case` matches only on namespaces that a record has when it reaches `action`.
 pub fn check_match<T>(
     plan: &Plan,
     case: &SandboxCase<T>,
@@ -64,7 +66,7 @@ pub fn check_match<T>(
     }
 }
 
-/// Returns the schema that all of an action's outputs are held to, if it has one.
+/// Returns the schema that all of an action's outputs must meet, if it has one.
 pub(super) fn output_schema(action: &Action) -> Option<&Schema> {
     match (&action.work, action.llm().map(|llm| &llm.reply)) {
         (ActionWork::Tool(tool), _) => Some(&tool.schema),

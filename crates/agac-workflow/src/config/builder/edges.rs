@@ -24,7 +24,7 @@ pub(super) struct BuilderEdges {
     with_edge_to_end: BTreeSet<usize>,
 }
 
-/// The actions that a step's or a subgraph's name stands for at each end of an edge.
+/// The actions that a step's or a subgraph's name refers to when it is used in an edge.
 #[derive(Clone, Default)]
 struct EdgePorts {
     /// The actions that an edge into the name leads to.
@@ -43,7 +43,7 @@ impl BuilderEdges {
         Err(Code::InvalidName.error_at(&name.span, message).with_hint_text("rename one"))
     }
 
-    /// Registers a step, which is several actions if it has versions.
+    /// Registers a step, which is several actions if `versions` expands it into copies.
     pub(super) fn add_step(&mut self, name: &str, actions: std::ops::Range<usize>) {
         let indexes: Vec<_> = actions.clone().collect();
         let ports = EdgePorts { entries: indexes.clone(), exits: indexes, is_subgraph: false };
@@ -71,8 +71,8 @@ impl BuilderEdges {
         self.with_outgoing_edge.extend(child.with_outgoing_edge);
     }
 
-    /// Adds the dependencies that an `edge` or `condEdge` call stands for. `callback` gives the
-    /// function that chooses among the targets of a step's `condEdge`.
+    /// Adds the dependencies that an `edge` or `condEdge` call describes. `callback` maps a step's
+    /// name to the function that chooses among the targets of a step's `condEdge`.
     pub(super) fn add_edges(
         &mut self,
         call: &BuilderCall,
@@ -114,17 +114,17 @@ impl BuilderEdges {
             };
             let entries = self.find_ports(name, call_span)?.entries;
             let span = locate_argument(name, call_span).span;
-            for &before in &source.exits {
-                for &after in &entries {
-                    let dependency = actions[before].name.value.clone();
-                    let action = &mut actions[after];
+            for &from_index in &source.exits {
+                for &to_index in &entries {
+                    let dependency = actions[from_index].name.value.clone();
+                    let action = &mut actions[to_index];
                     if is_conditional {
                         action.flow.choosing_dependencies.push(dependency.clone());
                     }
                     action.dependencies.push(SpannedText { value: dependency, span: span.clone() });
                     action.flow.has_builder_edges = true;
-                    self.with_outgoing_edge.insert(before);
-                    self.with_incoming_edge.insert(after);
+                    self.with_outgoing_edge.insert(from_index);
+                    self.with_incoming_edge.insert(to_index);
                 }
             }
             actions_by_target.insert(

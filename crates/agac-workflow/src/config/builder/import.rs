@@ -1,5 +1,6 @@
-//! Imports a builder (TypeScript) workflow through the host. The result is the list of calls that
-//! the file made, such as `add` and `edge`, and a way to find each call's place in the source.
+//! Imports a builder (TypeScript) workflow through the project's host, which runs it in Node. The
+//! result is the list of calls that the file made, such as `add` and `edge`, and a way to find each
+//! call's place in the source.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,7 +16,7 @@ use crate::config::project::Project;
 use crate::config::yaml_node::{YamlEntry, YamlKind, YamlNode};
 use crate::plan::BuilderCallback;
 
-/// How far after the start of a call its arguments are looked for.
+/// The number of bytes after a call's name that are searched for its arguments.
 const MAX_ARGUMENT_SEARCH_BYTES: usize = 4 << 10;
 
 /// What the Node worker reports after importing a workflow's file.
@@ -24,7 +25,7 @@ const MAX_ARGUMENT_SEARCH_BYTES: usize = 4 << 10;
 enum BuilderImportResult {
     #[serde(rename = "built")]
     Workflow(BuilderGraph),
-    /// The default export is something else, which the text describes.
+    /// The default export is not a workflow. The string describes what it is.
     #[serde(rename = "other")]
     NotAWorkflow(String),
     #[serde(rename = "raised")]
@@ -122,12 +123,12 @@ pub(super) struct ImportedWorkflow<'a> {
 pub(super) struct EntryFile {
     /// The path by which the Node worker knows the file.
     path: PathBuf,
-    /// The digest of the file and of all that it imports by relative paths.
+    /// The digest of the file and of everything that it imports by relative paths.
     code_digest: Digest,
 }
 
 impl EntryFile {
-    /// Refers to the workflow's function `name`, which a run calls back.
+    /// Returns a reference to the workflow's function `name`, for a run to call later.
     pub(super) fn callback(&self, name: String) -> BuilderCallback {
         BuilderCallback { file: self.path.clone(), name, digest: self.code_digest }
     }
@@ -138,18 +139,18 @@ pub(super) fn import_workflow<'a>(
     project: &'a Project,
     file: &Path,
 ) -> Result<ImportedWorkflow<'a>, Finding> {
-    let start = Span::new(&project.read_file(file)?, 0..0);
+    let file_start = Span::new(&project.read_file(file)?, 0..0);
     let imported = project.host.import_typescript(file).map_err(|error| match error {
         TypeScriptError::Syntax { path, range, message, hint } => match project.read_file(&path) {
             Ok(file) => Code::Syntax.error_at(&Span::new(&file, range), message).with_hint(hint),
             Err(finding) => finding,
         },
         TypeScriptError::Node { cause, hint } => Code::Environment
-            .error_without_span(format!("{} needs Node, but {cause}", start.file.path))
+            .error_without_span(format!("{} needs Node, but {cause}", file_start.file.path))
             .with_hint_text(hint),
         TypeScriptError::Other(finding) => finding,
     })?;
-    let mut spans = CallSiteResolver { project, fallback_span: start, files: HashMap::new() };
+    let mut spans = CallSiteResolver { project, fallback_span: file_start, files: HashMap::new() };
     let loaded = serde_json::from_str(&imported.description.to_string());
     let (at, message, hint) = match loaded {
         Ok(BuilderImportResult::Workflow(graph)) => {
@@ -199,12 +200,12 @@ impl CallSiteResolver<'_> {
     }
 }
 
-/// Finds where `value` is written in the arguments of `call`. A value that was computed gets the
-/// call's own place.
+/// Finds where `value` is written in the arguments of `call`. Falls back to the call's own span if
+/// the value is not there, as when it was computed.
 pub(super) fn locate_argument(value: &str, call: &Span) -> SpannedText {
-    let whole = &call.file.text;
+    let source = &call.file.text;
     let start = call.range.end;
-    let after_call = &whole[start..whole.floor_char_boundary(start + MAX_ARGUMENT_SEARCH_BYTES)];
+    let after_call = &source[start..whole.floor_char_boundary(start + MAX_ARGUMENT_SEARCH_BYTES)];
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut found = after_call.match_indices(value).map(|(offset, _)| offset).filter(|&offset| {
         !after_call[..offset].ends_with(is_word)

@@ -40,7 +40,7 @@ impl<'a> BuilderWorkflow<'a> {
         Ok(Self { graph, spans, entry_file })
     }
 
-    /// Returns the workflow's options: what a YAML file would hold besides its actions.
+    /// Returns the workflow's options, which are the keys of a YAML workflow other than `actions`.
     pub(super) fn options(&mut self) -> YamlNode {
         json_to_yaml_node(&self.graph.options, &self.spans.span_of(self.graph.call_site.as_ref()))
     }
@@ -67,14 +67,14 @@ struct BuilderExpander<'a, 'r> {
     state: &'a mut StateValues,
 }
 
-/// Returns the name in the plan of what the builder calls `prefix.node`.
+/// Converts a builder's dotted name, `prefix.node`, to the plan's form, `prefix__node`.
 fn to_plan_name(dotted: &str) -> String {
     dotted.replace('.', "__")
 }
 
 impl BuilderExpander<'_, '_> {
-    /// Adds the steps and edges of one graph. `path` holds the prefixes of the subgraphs that it is
-    /// in, each followed by a dot.
+    /// Adds the steps and edges of one graph. `path` joins the prefixes of the enclosing subgraphs,
+    /// each followed by a dot.
     fn expand_workflow(
         &mut self,
         graph: &BuilderGraph,
@@ -110,6 +110,7 @@ impl BuilderExpander<'_, '_> {
             let call_span = self.spans.span_of(call_site.as_ref());
             let callback = |name: &str| self.entry_file.callback(format!("{path}{name}"));
             let added = edges.add_edges(call, &call_span, callback, &mut self.action_list.actions);
+            // Past the limit steps are missing, so errors about edges would mislead.
             if !self.action_list.is_over_limit {
                 self.action_list.reader.findings.ok_or_report(added);
             }
@@ -215,12 +216,13 @@ impl BuilderExpander<'_, '_> {
         node.timeout = options.seconds_at("timeout");
         node.intent = options.string_at("intent").unwrap_or_default();
         node.flow.prefix = prefix;
+        // Output files go in a folder that is named after the action.
         if !is_valid_folder_name(&node.name.value) {
             node.output_format = OutputFormat::None;
         }
     }
 
-    /// Lets a subgraph's actions know each other by the names that they were written under.
+    /// Lets a subgraph's actions, from index `first` on, refer to each other without the prefix.
     fn alias_subgraph_actions(&mut self, first: usize, path: &str) {
         let members = &mut self.action_list.actions[first..];
         let prefix = to_plan_name(path);
@@ -234,6 +236,7 @@ impl BuilderExpander<'_, '_> {
         let outputs = members.iter().map(ActionConfig::prefixed_base_name).collect();
         let instance = Arc::new(BranchInstance::new(path.trim_end_matches('.'), aliases, outputs));
         for member in members {
+            // An action of a nested subgraph keeps that subgraph's aliases.
             member.flow.branch_instance.get_or_insert_with(|| instance.clone());
         }
     }

@@ -10,7 +10,8 @@ use crate::config::text_choices::source_text;
 use crate::config::yaml_node::{YamlKind, YamlNode};
 use crate::locator::TextLocator;
 
-/// Builds the check for a rule. `params` must fit the type and have all that it requires.
+/// Builds the check for a rule, and adds the fields that it reads to `referenced_fields`. `params`
+/// must already have been validated for this rule type.
 pub(super) fn parse_builtin(
     type_name: &SpannedText,
     params: &YamlNode,
@@ -20,7 +21,7 @@ pub(super) fn parse_builtin(
 
     let text = |key| params.text_at(key).unwrap_or_else(|| type_name.clone());
     let is_on = |key| params.flag_at(key) == Some(true);
-    let matches = |key, compile: fn(&str) -> Result<RulePattern, String>| {
+    let pattern_check = |key, compile: fn(&str) -> Result<RulePattern, String>| {
         let SpannedText { value, span } = text(key);
         let pattern = compile(&value).map_err(|error| {
             let hint = "in YAML, single quotes keep a backslash as it is";
@@ -38,16 +39,17 @@ pub(super) fn parse_builtin(
         }
         "accepted_values" => {
             let values = params.items_at("values");
-            // YAML reads `yes` as a boolean, and the field may hold either that or the word.
-            let flags = values.iter().filter(|value| matches!(value.kind, YamlKind::Bool(_)));
+            // YAML reads `yes` as a boolean, and the field may contain either the boolean or the
+            // word.
+            let flags = values.iter().filter(|value| pattern_check!(value.kind, YamlKind::Bool(_)));
             let words = flags.filter_map(source_text);
             let words = words.filter(|word| word.to_lowercase().parse::<bool>().is_err());
             BuiltinCheck::AcceptedValues(
                 words.map(Value::from).chain(values.iter().map(YamlNode::to_json)).collect(),
             )
         }
-        "matches_regex" => matches("pattern", RulePattern::from_python_regex)?,
-        "match_like_pattern" => matches("like_pattern", RulePattern::from_sql_like)?,
+        "matches_regex" => pattern_check("pattern", RulePattern::from_python_regex)?,
+        "match_like_pattern" => pattern_check("like_pattern", RulePattern::from_sql_like)?,
         "no_forbidden_phrases" => BuiltinCheck::NoPhrases {
             phrases: params.strings_at("phrases"),
             case_sensitive: is_on("case_sensitive"),

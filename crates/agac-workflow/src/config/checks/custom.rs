@@ -16,7 +16,8 @@ static TOKEN_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(super) struct CustomRuleType {
     pub(super) name: String,
-    /// The names of its parameters. It is `None` if only running the file would tell.
+    /// The names of its parameters. It is `None` if they cannot be determined without running the
+    /// file.
     pub(super) params: Option<Vec<String>>,
     pub(super) required_params: Vec<String>,
     /// Whether it tests the whole output, and so takes no `field`.
@@ -70,8 +71,8 @@ fn argument_tokens(code: &str) -> [Vec<&str>; 4] {
     found
 }
 
-/// Returns the strings in a literal, or in a constant that `source` sets to one on a line of its
-/// own.
+/// Returns the strings in a Python literal. If `expression` is a name, it is looked up among the
+/// one-line assignments in `source`. Returns `None` for anything more complex.
 fn string_literals(expression: &[&str], source: &str) -> Option<Vec<String>> {
     if let [name] = expression
         && !name.starts_with(['"', '\''])

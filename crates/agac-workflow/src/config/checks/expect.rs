@@ -16,22 +16,24 @@ use crate::config::unsupported::unsupported_error;
 use crate::config::yaml_node::YamlNode;
 use crate::plan::{OnExhausted, RepairPolicy};
 
-/// The keys that mean nothing unless a reply can be asked for again.
+/// The keys that mean nothing unless the model can be asked again.
 const REPAIR_KEYS: [&str; 2] = ["max_iterations", "on_exhausted"];
 const DEFAULT_MAX_ITERATIONS: u32 = 3;
 
 pub struct ExpectConfig {
     /// The place of the `expect` key.
     pub span: Span,
-    /// The name of this set of rules: that of its file, or else one made from the action's name.
+    /// The name of this set of rules: its file's name, or else a name derived from the action's
+    /// name.
     pub suite: String,
     pub rules: Vec<RuleConfig>,
     pub repair: Option<RepairPolicy>,
-    /// Whether this is a tool's block whose `error` rules fail the record.
+    /// Whether the action is a tool, and a failed rule of severity `error` fails the record.
     pub(crate) fails_tool_record: bool,
-    /// The most values that this action's judges are asked about.
+    /// The maximum number of values that this action's judges (models that test a rule) are asked
+    /// about.
     pub judge_budget: Option<usize>,
-    /// Whether judges' calls go into a batch, if `judge_mode` is written.
+    /// Whether judges' calls go into a batch. It is `None` if `judge_mode` is not set.
     pub(crate) batch_judges: Option<bool>,
 }
 
@@ -55,6 +57,7 @@ impl ActionReader<'_> {
         let block = &entry.value;
         let own = layers.own.get("expect");
         let is_tool = work.is_tool();
+        // A tool ignores an inherited `expect` that names no rules.
         if is_tool && own.is_none() && block.get("expectations").or(block.get("suite")).is_none() {
             return None;
         }
@@ -99,6 +102,7 @@ impl ActionReader<'_> {
     fn check_ids_are_unique(&mut self, rules: &[RawRule]) {
         let mut ids = HashSet::new();
         for id in rules.iter().filter_map(|rule| rule.node.text_at("id")) {
+            // `_structural` is the id of the built-in check against the schema.
             if !ids.insert(id.value.clone()) || id.value == "_structural" {
                 let message = format!("the id `{}` is taken by another rule", id.value);
                 self.findings.push(
@@ -147,7 +151,7 @@ impl ActionReader<'_> {
                 )
             }
             (None, None) => {
-                // A plain text reply has no schema, but the file may still hold its rules.
+                // A plain text reply has no schema, but the file may still contain its rules.
                 let schema = work.schema().cloned().or_else(|| {
                     let written = written_schema(merged)?;
                     self.assets.load_schema(written, self.findings)
@@ -163,7 +167,7 @@ impl ActionReader<'_> {
         None
     }
 
-    /// Refuses the keys about repair on a tool, which cannot be asked again.
+    /// Reports repair settings on a tool, since only a model can be asked to repair its output.
     fn reject_tool_repair(&mut self, own: &YamlNode) {
         let repair = if is_repair_disabled(own) { None } else { own.entry("repair") };
         for entry in repair.into_iter().chain(REPAIR_KEYS.iter().filter_map(|key| own.entry(key))) {
@@ -179,7 +183,8 @@ impl ActionReader<'_> {
     /// Reads the repair policy from the merged `block`. `own` is the action's own `expect`.
     fn read_repair(&mut self, block: &YamlNode, own: Option<&YamlNode>) -> Option<RepairPolicy> {
         if is_repair_disabled(block) {
-            // An action may turn repair off under defaults that tune it.
+            // Only the block that turns repair off is checked, since an action may turn it off
+            // while its defaults still configure it.
             let disabling_block = own.filter(|own| is_repair_disabled(own)).unwrap_or(block);
             for key in REPAIR_KEYS {
                 if let Some(entry) = disabling_block.entry(key) {

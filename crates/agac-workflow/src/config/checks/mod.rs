@@ -34,7 +34,7 @@ impl ChecksConfig {
 }
 
 impl ActionReader<'_> {
-    /// Reads the checks that suit this kind of action. Only models and tools have any.
+    /// Reads the checks that suit this kind of action. Only model actions and tools have checks.
     pub(super) fn read_checks(
         &mut self,
         layers: &SettingLayers,

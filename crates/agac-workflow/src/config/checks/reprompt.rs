@@ -9,7 +9,7 @@ const DEFAULT_MAX_ATTEMPTS: u32 = 2;
 const DEFAULT_CRITIQUE_AFTER_ATTEMPT: u32 = 2;
 
 impl ActionReader<'_> {
-    /// Reads the policy of a model action, which has one even without a `reprompt` block.
+    /// Reads the policy of a model action, which has a policy even without a `reprompt` block.
     pub(super) fn read_reprompt(&mut self, action: &YamlNode) -> RepromptPolicy {
         let block = action.get("reprompt").filter(|block| block.is_map());
         let count_or = |key, default| {
@@ -45,7 +45,7 @@ impl ActionReader<'_> {
     }
 }
 
-/// Reads what becomes of a reply that breaks the schema. `block` is the action's `reprompt`.
+/// Reads what happens to a reply that breaks the schema. `block` is the action's `reprompt`.
 fn read_on_mismatch(action: &YamlNode, block: Option<&YamlNode>) -> OnMismatch {
     let written = block
         .and_then(|block| block.lowercase_at("on_schema_mismatch"))
@@ -63,7 +63,7 @@ fn read_on_mismatch(action: &YamlNode, block: Option<&YamlNode>) -> OnMismatch {
     }
 }
 
-/// Reads what becomes of a record whose last reply still fails, from `reprompt` or `expect`.
+/// Reads what happens to a record whose last reply still fails, from `reprompt` or `expect`.
 pub(super) fn read_on_exhausted(block: &YamlNode) -> OnExhausted {
     match block.lowercase_at("on_exhausted").as_deref() {
         Some("fail") => OnExhausted::Fail,

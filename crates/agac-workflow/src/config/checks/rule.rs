@@ -22,7 +22,7 @@ pub struct RuleConfig {
     pub(crate) referenced_fields: Vec<SpannedText>,
 }
 
-/// What decides whether a rule holds.
+/// The test that decides whether a rule passes.
 pub enum RuleTestConfig {
     Builtin(BuiltinCheck),
     Function(PythonFunction),
@@ -104,13 +104,14 @@ impl ActionReader<'_> {
                 _ => RuleSeverity::Error,
             },
             hint: node.string_at("hint"),
+            // `with_hash_and_id` fills this in below, along with a missing id.
             hash: String::new(),
         };
         Some(RuleConfig { rule: rule.with_hash_and_id(), test: test?, referenced_fields })
     }
 
-    /// Reports and removes the keys that do not resemble any of a rule's own, as they probably
-    /// belong under `params`. Returns whether there were none.
+    /// Reports and removes the keys that do not resemble a rule's own keys, as they probably belong
+    /// under `params`. Returns `true` if no key was removed.
     fn reject_misplaced_params(&mut self, node: &mut YamlNode) -> bool {
         let Some(entries) = node.entries_mut() else { return true };
         let count = entries.len();
@@ -138,7 +139,7 @@ impl ActionReader<'_> {
         }
     }
 
-    /// Reports each of `names` that `params` lacks. Returns whether all are there.
+    /// Reports each of `names` that `params` lacks. Returns `true` if none is missing.
     fn check_required_params(
         &mut self,
         type_name: &SpannedText,
@@ -193,8 +194,8 @@ impl ActionReader<'_> {
         for (name, entry) in params.entries() {
             if custom.params.is_some() && !declared.contains(&name) {
                 let message = format!("the check `{}` takes no `{name}`", custom.name);
-                let otherwise = "add it to `params=` of its `@expectation_check`";
-                let hint = unknown_name_hint(name, declared.iter().copied(), otherwise);
+                let fallback_hint = "add it to `params=` of its `@expectation_check`";
+                let hint = unknown_name_hint(name, declared.iter().copied(), fallback_hint);
                 self.findings
                     .push(Code::UnknownKey.error_at(&entry.key_span, message).with_hint(hint));
             }

@@ -1,4 +1,4 @@
-//! Collects the rules that a schema file holds under `expectations`, at its top level or on its
+//! Collects the rules that a schema file lists under `expectations`, at its top level or on its
 //! fields.
 
 use agac_base::diagnostic::{Code, Findings, SpannedText};
@@ -17,7 +17,7 @@ pub(super) struct RawRule {
 /// Returns the rules under the schema's fields, followed by those at its top level.
 pub(super) fn collect_rules(schema: &YamlNode, findings: &mut Findings) -> Vec<RawRule> {
     let fields = schema.get("fields").or(schema.get("properties")).unwrap_or(schema);
-    let owners: Vec<_> = match &fields.kind {
+    let field_nodes: Vec<_> = match &fields.kind {
         YamlKind::List(items) => {
             items.iter().map(|item| (item, item.text_at("id").or(item.text_at("name")))).collect()
         }
@@ -32,9 +32,9 @@ pub(super) fn collect_rules(schema: &YamlNode, findings: &mut Findings) -> Vec<R
     };
     let mut rules = Vec::new();
     let mut collected_lists = Vec::new();
-    for (owner, field) in owners.into_iter().chain([(schema, None)]) {
+    for (node, field) in field_nodes.into_iter().chain([(schema, None)]) {
         // If `expectations` is text, it is the type of a field of that name.
-        if let Some(list) = owner.get(EXPECTATIONS_KEY).filter(|list| list.string().is_none()) {
+        if let Some(list) = node.get(EXPECTATIONS_KEY).filter(|list| list.string().is_none()) {
             rules.extend(
                 list.items()
                     .iter()

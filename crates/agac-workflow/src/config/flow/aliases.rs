@@ -1,5 +1,6 @@
-//! Resolves the short names that are used inside a copy of a branch (those of its own actions and
-//! of its inputs) to the full names of the workflow's actions.
+//! Resolves the short names that are used inside a branch, a reusable list of actions that a
+//! workflow copies in. The names of the branch's actions and inputs become aliases for the full
+//! names of the workflow's actions.
 
 use std::sync::Arc;
 
@@ -11,8 +12,8 @@ use super::included_branch::{BranchInputBinding, IncludedBranch};
 use super::link::FlowLinker;
 
 impl FlowLinker<'_, '_> {
-    /// Gives each action of a branch the meanings of its short names, and rewrites its dependencies
-    /// as full names.
+    /// Gives each action of a branch its table of aliases, and rewrites its dependencies as full
+    /// names.
     pub(super) fn bind_instances(&mut self) {
         let instances: Vec<_> = (self.instances.iter())
             .map(|included| BranchInstance {
@@ -83,7 +84,8 @@ impl FlowLinker<'_, '_> {
                     continue;
                 }
             };
-            // An input bound to a versioned action has versions too.
+            // If the action has versions (`name_1`, `name_2`), the input gets an alias for each
+            // one.
             let names = self
                 .actions_named(&target)
                 .iter()
@@ -107,13 +109,15 @@ impl FlowLinker<'_, '_> {
     }
 
     /// Returns whether an input can be bound to `action`, which must exist and not be private to a
-    /// branch. If not, that is reported.
+    /// branch. Reports an error if it cannot.
     fn check_bindable(&mut self, action: &SpannedText, instances: &[BranchInstance]) -> bool {
         let Some(&index) = self.find_or_report(action).first() else { return false };
-        let owner = self.instances.iter().position(|included| included.members.contains(&index));
+        let instance_index =
+            self.instances.iter().position(|included| included.members.contains(&index));
         let name = self.action_list.actions[index].prefixed_base_name();
-        let error =
-            owner.and_then(|owner| instances[owner].private_access_error(&name, &action.span));
+        let error = instance_index.and_then(|instance_index| {
+            instances[instance_index].private_access_error(&name, &action.span)
+        });
         let Some(finding) = error else { return true };
         self.report(finding);
         false

@@ -24,7 +24,7 @@ use crate::config::{prompts, yaml};
 pub(super) struct BranchFile {
     pub(super) name: String,
     pub(super) inputs: Vec<SpannedText>,
-    /// The actions that a workflow may read. If the file lists none, that is all of them.
+    /// The actions that a workflow may read. This is every action if the file has no `outputs`.
     pub(super) outputs: Vec<String>,
     /// The name and the settings of each action.
     pub(super) actions: Vec<(SpannedText, YamlNode)>,
@@ -65,6 +65,7 @@ pub(super) struct BranchLoader<'a> {
     project: &'a Project,
     /// The folders of branch files, the workflow's own first.
     folders: [PathBuf; 2],
+    /// The files that have been read, with `None` for a file that has errors.
     cache: HashMap<PathBuf, Option<Rc<BranchFile>>>,
 }
 
@@ -205,7 +206,8 @@ fn check_no_jinja(file: &Arc<SourceFile>) -> Result<(), Finding> {
     Ok(())
 }
 
-/// Refuses what a branch's `actions` may not hold: flow entries and inline prompts.
+/// Refuses what a branch's `actions` may not contain: flow entries (`include`, `route`, `join`,
+/// `loop`) and inline prompts.
 fn check_branch_action(item: &YamlNode) -> Result<(), Finding> {
     if let Some(kind) = FlowEntryKind::detect(item) {
         let at = item.entry(kind.key()).map_or(&item.span, |entry| &entry.key_span);

@@ -1,5 +1,6 @@
 //! What flow entries (`include`, `route`, `join`, `loop`) and the edges of TypeScript workflows add
-//! to an action: the copy of a branch that it is in, and the condition that lets a record into it.
+//! to an action: the copy of a branch (a reusable list of actions) that the action is in, and the
+//! condition that lets a record reach the action.
 
 use std::sync::Arc;
 
@@ -28,8 +29,8 @@ pub struct FlowContext {
     pub choice: Option<CondEdge>,
 }
 
-/// The condition that lets a record into the first action of a case or a round. Other records are
-/// sent elsewhere.
+/// The condition that lets a record into the first action of a route's case or a loop's round.
+/// Other records bypass that action.
 pub enum FlowGate {
     /// The action `router` has chosen this case for the record.
     Case {
@@ -37,7 +38,7 @@ pub enum FlowGate {
         /// The case's value. Its span is where the route lists this action.
         case: SpannedText,
     },
-    /// The `until` condition does not hold after the action `after`, the previous round's result.
+    /// The `until` condition is false after the action `after`, the previous round's result.
     NextRound { after: String },
 }
 
@@ -48,7 +49,8 @@ pub(crate) struct BranchInstance {
     pub aliases: IndexMap<String, BranchAlias>,
     /// The actions that `remove` left out.
     pub(super) removed_actions: Vec<String>,
-    /// The full names of the actions that the workflow may read, versions under their shared name.
+    /// The full names of the actions that the workflow may read. An action with `versions` is
+    /// listed once, under its base name.
     pub(super) outputs: Vec<String>,
     pub(super) loop_name: Option<String>,
 }
@@ -57,9 +59,9 @@ pub(crate) struct BranchInstance {
 #[derive(Clone)]
 pub(crate) enum BranchAlias {
     Action(String),
-    /// An action of the round before, of which the first round has none.
+    /// An action of the loop's previous round, or `None` in the first round.
     Feedback(Option<String>),
-    /// An input that an error leaves unbound.
+    /// An input that could not be bound because of an error.
     Unbound,
 }
 

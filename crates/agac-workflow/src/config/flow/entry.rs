@@ -8,12 +8,13 @@ use crate::config::keys::{FlowEntryKeys, FlowEntryKind, KeySpec};
 use crate::config::validation::check_shape;
 use crate::config::yaml_node::YamlNode;
 
-/// Leaves room in a folder's name for the actions that it is put before.
+/// The limit leaves room for an action's name, which is appended to form a folder name.
 const MAX_NAME_BYTES: usize = 100;
 
 /// A flow entry whose keys are all there, and of the right types.
 pub(super) struct FlowEntry {
-    /// The value of the key that gives the entry its kind. For an `include`, that is the branch.
+    /// The value of the key that gives the entry its kind. For an `include`, it is the branch
+    /// file's name.
     pub(super) name: SpannedText,
     pub(super) node: YamlNode,
 }
@@ -51,8 +52,8 @@ impl FlowEntry {
     }
 }
 
-/// Checks a name that becomes part of others. Full names are made by joining names with `__`, and
-/// must be readable in a guard.
+/// Checks a name that becomes part of actions' full names. Those are joined with `__`, and must be
+/// valid identifiers in a guard condition.
 pub(super) fn check_name(name: &SpannedText) -> Result<(), Finding> {
     let value = &name.value;
     if value.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -71,7 +72,7 @@ pub(super) fn check_name(name: &SpannedText) -> Result<(), Finding> {
         .with_hint(hint))
 }
 
-/// Refuses a name such as `check_2`, which could be taken for a version of `check`.
+/// Refuses a name such as `check_2`, which could be mistaken for a version of `check`.
 fn check_no_version_suffix(name: &SpannedText) -> Result<(), Finding> {
     match name.value.rsplit_once('_') {
         Some((stem, suffix)) if suffix.chars().all(|c| c.is_ascii_digit()) => {

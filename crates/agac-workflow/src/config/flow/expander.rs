@@ -1,5 +1,6 @@
-//! The state of the first pass over flow entries, which adds their actions to the workflow. The
-//! file of each kind of entry adds its own `expand_*` method.
+//! The state of the first pass over flow entries (`include`, `route`, `join` and `loop`), which
+//! adds their actions to the workflow. Each kind of entry adds an `expand_*` method in its own
+//! file.
 
 use agac_base::diagnostic::Finding;
 
@@ -13,7 +14,8 @@ pub(super) struct FlowExpander<'a, 'r> {
     pub(super) action_list: &'a mut ActionList<'r>,
     pub(super) defaults: &'a ActionDefaults<'a>,
     pub(super) branch_loader: BranchLoader<'a>,
-    /// The copies of branches that `include` and `loop` entries have made so far.
+    /// The copies of branches (reusable lists of actions) that `include` and `loop` entries have
+    /// made so far.
     pub(super) instances: Vec<IncludedBranch>,
 }
 

@@ -29,8 +29,8 @@ impl FlowExpander<'_, '_> {
         self.instantiate_branch(entry, branch, name, prefix, IndexMap::new())
     }
 
-    /// Adds a copy of the branch's actions, with `prefix` before each name. `inputs` are those that
-    /// a loop has bound already.
+    /// Adds a copy of the branch's actions, with `prefix` before each name. `inputs` contains the
+    /// feedback inputs that a loop has already bound.
     pub(super) fn instantiate_branch(
         &mut self,
         entry: &FlowEntry,
@@ -56,12 +56,13 @@ impl FlowExpander<'_, '_> {
             if removed_actions.contains(&action_name.value) {
                 continue;
             }
-            let change =
+            let action_override =
                 entry.node.get("override").and_then(|changes| changes.get(&action_name.value));
             let OverriddenAction { action, old_server_settings } =
-                override_action(written, change, &defaults.merged);
-            let keeps_key = change.is_none_or(|change| change.get("api_key").is_none());
-            if keeps_key && let Some(block) = entry.node.get("defaults") {
+                override_action(written, action_override, &defaults.merged);
+            let keeps_api_key = action_override
+                .is_none_or(|action_override| action_override.get("api_key").is_none());
+            if keeps_api_key && let Some(block) = entry.node.get("defaults") {
                 let findings = &mut *self.action_list.reader.findings;
                 model::check_branch_key(&action, &self.defaults.merged, block, findings);
             }
@@ -117,7 +118,8 @@ impl FlowExpander<'_, '_> {
         }
     }
 
-    /// Refuses a `version_consumption` whose source is a loop's feedback.
+    /// Refuses a `version_consumption` whose source is a loop's feedback (the previous round's
+    /// output), since the first round has no feedback.
     fn check_consumed_versions(
         &mut self,
         action: &YamlNode,

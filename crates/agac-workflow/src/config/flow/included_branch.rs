@@ -1,5 +1,6 @@
-//! A copy of a branch between the two passes over flow entries: its actions have been read, but
-//! they still name each other by their short names, without the copy's prefix.
+//! A copy of a branch (a reusable list of actions) after it is expanded and before it is linked.
+//! Its actions have been read, but they still name each other by their short names, without the
+//! copy's prefix.
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -28,7 +29,7 @@ pub(super) struct IncludedBranch {
     pub(super) inputs: IndexMap<String, BranchInputBinding>,
 }
 
-/// What an input of a branch stands for in one copy.
+/// What an input of a branch is bound to in one copy.
 pub(super) enum BranchInputBinding {
     WorkflowAction(SpannedText),
     /// An action of the loop's previous round. The first round has no `earlier_prefix`.

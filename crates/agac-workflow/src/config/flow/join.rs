@@ -1,5 +1,5 @@
-//! Expands `join`: one action that takes each record back from whichever case of a `route` it went
-//! through.
+//! Expands `join`: one action that merges the cases of a `route`, by taking each record's output
+//! from the case that the record went through.
 
 use agac_base::diagnostic::{Code, SpannedText};
 
@@ -24,12 +24,12 @@ impl FlowExpander<'_, '_> {
             self.report(finding.with_hint_text("list the last action of each case under `of`"));
             return None;
         }
-        let action =
+        let action_index =
             self.action_list.add_generated(entry.name.clone(), WorkConfig::Join, self.defaults)?;
-        let join = &mut self.action_list.actions[action];
+        let join = &mut self.action_list.actions[action_index];
         join.intent = "Takes each record from the case that it went through".into();
         join.flow.is_join = true;
-        Some(JoinEntry { action_index: action, sources })
+        Some(JoinEntry { action_index, sources })
     }
 }
 
@@ -55,7 +55,8 @@ impl FlowLinker<'_, '_> {
         action.dependencies = dependencies;
     }
 
-    /// Resolves an item of `of` to one action. A copy of a branch stands for its only output.
+    /// Resolves an item of `of` to one action. The name of an included branch resolves to its
+    /// output, if it has exactly one.
     fn resolve_join_source(&mut self, written: &SpannedText) -> Option<SpannedText> {
         let mut name = written.clone();
         if self.actions_named(&name.value).is_empty()

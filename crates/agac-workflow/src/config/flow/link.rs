@@ -1,5 +1,6 @@
-//! The second pass over flow entries, which looks up the names that they use once all actions are
-//! known. The file of each kind of entry adds its own `link_*` method.
+//! The second pass over flow entries (`include`, `route`, `join` and `loop`), which resolves the
+//! names that they use once all actions are known. Each kind of entry adds a `link_*` method in its
+//! own file.
 
 use std::collections::HashMap;
 
@@ -12,8 +13,8 @@ use crate::config::action_list::ActionList;
 pub(super) struct FlowLinker<'a, 'r> {
     pub(super) action_list: &'a mut ActionList<'r>,
     pub(super) instances: &'a [IncludedBranch],
-    /// The indexes of the actions that each name stands for. The base name of an action with
-    /// versions stands for them all.
+    /// The indexes of the actions that each name refers to. The base name of an action with
+    /// `versions` refers to all of its copies.
     indexes_by_name: HashMap<String, Vec<usize>>,
 }
 
@@ -40,16 +41,17 @@ impl<'a, 'r> FlowLinker<'a, 'r> {
         self.indexes_by_name.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// Finds the copy of a branch that has this name. For a loop, that is its first round.
+    /// Finds the copy of a branch (a reusable list of actions) with this name. A loop's name finds
+    /// its first round.
     pub(super) fn find_instance(&self, name: &str) -> Option<&'a IncludedBranch> {
-        let goes_by = |included: &&IncludedBranch| {
+        let has_name = |included: &&IncludedBranch| {
             included.loop_name.as_ref().unwrap_or(&included.name.value) == name
         };
-        self.instances.iter().find(goes_by)
+        self.instances.iter().find(has_name)
     }
 
-    /// Returns the indexes of the actions that a name stands for. If there are none, that is
-    /// reported.
+    /// Returns the indexes of the actions that a name refers to. Reports an error if there are
+    /// none, unless an earlier error may have left the action out.
     pub(super) fn find_or_report(&mut self, name: &SpannedText) -> Vec<usize> {
         let wanted = name.value.as_str();
         let found = self.actions_named(wanted).to_vec();
@@ -86,7 +88,7 @@ impl<'a, 'r> FlowLinker<'a, 'r> {
         found
     }
 
-    /// Returns whether the workflow may read an action. If not, that is reported.
+    /// Returns whether the workflow may read an action. Reports an error if it may not.
     pub(super) fn check_accessible(&mut self, index: usize, name: &SpannedText) -> bool {
         let error = self.action_list.actions[index].private_access_error(&name.span);
         let Some(finding) = error else { return true };
@@ -106,6 +108,7 @@ impl<'a, 'r> FlowLinker<'a, 'r> {
             dependencies.retain(|dependency| match self.actions_named(&dependency.value).first() {
                 Some(&first) => self.check_accessible(first, dependency),
                 None => {
+                    // Any other unknown name is kept, for the compiler to report.
                     self.find_instance(&dependency.value).is_none()
                         || !self.find_or_report(dependency).is_empty()
                 }

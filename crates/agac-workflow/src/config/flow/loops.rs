@@ -1,5 +1,6 @@
-//! Expands `loop` into a copy of a branch for each round, up to `max_iterations`, and one action
-//! that takes each record's last result. A record skips the later rounds once `until` holds.
+//! Expands `loop` into a copy of a branch (a reusable list of actions) for each round, up to
+//! `max_iterations`, and one action that takes each record's last result. A record skips the later
+//! rounds once `until` is true.
 
 use std::ops::Range;
 
@@ -117,7 +118,8 @@ impl FlowLinker<'_, '_> {
             };
             let result = full_name(&round.prefix, &loop_entry.result);
             let Some(index) = self.find_loop_result(&result) else {
-                // The rounds lie just before the action that ends them.
+                // Marks this round, the later rounds and the loop's end as malformed. They are
+                // contiguous in the action list.
                 let unlinked = &mut self.action_list.actions
                     [round.members.start..=loop_entry.end_action_index];
                 for action in unlinked {
@@ -148,6 +150,8 @@ impl FlowLinker<'_, '_> {
         }
     }
 
+    /// Returns the index of a round's result action. Reports an error if it is missing or has
+    /// versions.
     fn find_loop_result(&mut self, name: &SpannedText) -> Option<usize> {
         let index = *self.find_or_report(name).first()?;
         let action = &self.action_list.actions[index];

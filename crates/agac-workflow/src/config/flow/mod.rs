@@ -1,7 +1,7 @@
 //! Expands flow entries into ordinary actions. A flow entry is an item of `actions:` that says how
 //! records move: `include`, `route`, `join` or `loop`. See `docs/reference/flow.md`.
 //!
-//! Entries may stand in any order, so there are two passes. [`FlowExpander`] adds each entry's
+//! Entries may appear in any order, so there are two passes. [`FlowExpander`] adds each entry's
 //! actions, and then [`FlowLinker`] connects them to the actions that the entry names.
 
 mod aliases;

@@ -1,5 +1,6 @@
-//! Applies the `override` of an `include` or a `loop` to an action of the branch. If that moves the
-//! action to another model server, the address and key of the old server must not follow it.
+//! Applies the `override` of an `include` or a `loop` to an action of the included branch (a
+//! reusable list of actions). If the override moves the action to another model server, the address
+//! and key of the old server must not be carried over.
 
 use crate::config::merge;
 use crate::config::model::SERVER_SETTINGS;
@@ -8,7 +9,8 @@ use crate::config::yaml_node::{YamlKind, YamlNode};
 pub(super) struct OverriddenAction {
     pub(super) action: YamlNode,
     /// The settings that the action had for a server that the override replaces. They are applied
-    /// as a block of defaults, so that the action keeps only those that suit the new server.
+    /// as a block of defaults, so that the action keeps only the settings that are valid for the
+    /// new server.
     pub(super) old_server_settings: Option<YamlNode>,
 }
 
@@ -43,7 +45,7 @@ fn replace_keys(action: &mut YamlNode, change: &YamlNode) {
     }
 }
 
-/// Returns the settings that an action has for its server, if `change` gives it another.
+/// Returns the settings that an action has for its server, if `change` gives it another server.
 fn replaced_server_settings(
     action: &YamlNode,
     change: &YamlNode,
@@ -65,8 +67,9 @@ fn replaced_server_settings(
         "vendor_params" => !has_key(change, key),
         _ => false,
     });
-    // The block gets the inherited vendor, so that its settings are known to be for that one. An
-    // address is left without a vendor, so that it is refused on another vendor and not ignored.
+    // The block gets the inherited vendor, to record which vendor its settings are for. A block
+    // with a `base_url` is left without a vendor, so that using the address with another vendor is
+    // reported instead of ignored.
     if action.get("model_vendor").or(action.get("base_url")).is_none()
         && let Some(vendor) = defaults.entry("model_vendor")
     {
@@ -84,7 +87,8 @@ fn remove_old_server_settings(
 ) {
     let Some(entries) = action.entries_mut() else { return };
     entries.retain(|key, _| !SERVER_SETTINGS.contains(&key.as_str()) || has_key(change, key));
-    // A deleted vendor must not come back as an inherited one.
+    // If the override deletes the vendor, the action must get the vendor of `defaults`, and not
+    // inherit the deleted one from the block of old settings.
     if old_settings.get("model_vendor").is_some()
         && deletes_key(change, "model_vendor")
         && let Some(vendor) = defaults.entry("model_vendor")

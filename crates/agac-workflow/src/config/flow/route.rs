@@ -1,5 +1,5 @@
-//! Expands `route` into an action (the router) that names each record's case, and a gate on the
-//! first actions of each case that lets in only that case's records.
+//! Expands `route` into an action (the router) that picks each record's case. The first actions of
+//! each case get a gate, a generated condition that lets in only that case's records.
 
 use agac_base::diagnostic::{Code, Finding, Findings, SpannedText};
 
@@ -14,11 +14,11 @@ use crate::config::yaml_node::{YamlKind, YamlNode};
 /// A route whose router has been added, but not yet linked to its cases.
 pub(super) struct RouteEntry {
     router: String,
-    /// Each case, with the actions that it starts as they are written. `default` is among them,
-    /// unless it filters.
+    /// Each case, with the actions that it starts as they are written. `default` is included,
+    /// unless it is `filter`.
     cases: Vec<(SpannedText, YamlNode)>,
-    /// The router's index and the word `state`, if the route reads that. `state` may yet turn out
-    /// to be the name of an action.
+    /// The router's index and the name `state`, if `on` starts with it. Whether that means the
+    /// run's state or an action named `state` is known only once all actions have been added.
     state_reference: Option<(usize, SpannedText)>,
 }
 
@@ -92,7 +92,7 @@ fn producing_action(on: &SpannedText) -> Result<Option<SpannedText>, Finding> {
 /// Checks that a case's name is text that a field could be matched against.
 fn check_case_name(case: &SpannedText) -> Result<(), Finding> {
     let SpannedText { value, span } = case;
-    let is_bare = span.file.text[span.range.clone()] == *value;
+    let is_unquoted = span.file.text[span.range.clone()] == *value;
     let is_text = || {
         let node = yaml::parse(value, &|_| span.clone(), &mut Findings::default());
         !node.is_ok_and(|node| {
@@ -131,7 +131,8 @@ impl FlowLinker<'_, '_> {
                 self.report(Code::InvalidFlow.error_at(&case.span, message).with_hint_text(hint));
             }
             for name in names {
-                // A list names actions first, and a lone name a copy of a branch first.
+                // If an action and an included branch share the name, a list item means the action
+                // and a single name means the branch.
                 let names_action = matches!(target.kind, YamlKind::List(_))
                     && !self.actions_named(&name.value).is_empty();
                 let first_actions = match self.find_instance(&name.value) {
@@ -150,7 +151,7 @@ impl FlowLinker<'_, '_> {
         }
     }
 
-    /// Makes the action at `index` wait for the router, and take only the records of `case`.
+    /// Makes the action at `index` wait for the router, and accept only the records of `case`.
     fn add_case_gate(
         &mut self,
         index: usize,

@@ -27,9 +27,11 @@ pub struct FunctionCatalog {
     pub folders: Vec<PathBuf>,
     /// The Python files in the folders.
     files: OnceCell<Vec<PathBuf>>,
-    /// The files that have been read, with `None` for one that cannot be.
+    /// The files that have been read, with `None` for an unreadable file.
     modules: RefCell<HashMap<PathBuf, Option<Rc<PythonModule>>>>,
+    /// The functions that have been looked up.
     used_functions: RefCell<Vec<PythonFunction>>,
+    /// The bytes of each file that a used function's digest covers.
     sources: RefCell<BTreeMap<PathBuf, Arc<[u8]>>>,
 }
 
@@ -95,8 +97,8 @@ impl FunctionCatalog {
         found
     }
 
-    /// Finds the function `name`, in upper or lower case, among those with this decorator. Of
-    /// `module.function`, only the last part counts.
+    /// Finds the function `name`, ignoring case, among the functions with this decorator. If `name`
+    /// is `module.function`, the module is ignored.
     pub fn find(&self, decorator: &str, name: &SpannedText) -> Result<PythonFunction, Finding> {
         let wanted = name.value.trim().rsplit('.').next().unwrap_or_default();
         let all = self.functions_with_decorator(decorator);
@@ -104,7 +106,7 @@ impl FunctionCatalog {
             .iter()
             .filter(|function| function.name.value.eq_ignore_ascii_case(wanted))
             .collect();
-        // Python lets the later of two definitions in one file win.
+        // Two definitions in one file are not ambiguous, since Python uses the later one.
         found.dedup_by_key(|function| &function.module.path);
         match found[..] {
             [function] => Ok(self.resolve_decorated(function)),
@@ -147,7 +149,7 @@ impl FunctionCatalog {
     }
 
     /// Finds a function that needs no decorator. `name` is `file.function`, or a function in the
-    /// file of the same name. `extra_folder` is looked in first.
+    /// file of the same name. `extra_folder` is searched first.
     pub(crate) fn find_by_file(
         &self,
         name: &SpannedText,
@@ -181,7 +183,7 @@ impl FunctionCatalog {
         }
     }
 
-    /// Returns the function with its digest, and notes it as used.
+    /// Returns the function with its digest, and records it as used.
     pub(crate) fn resolve_decorated(&self, function: &DecoratedFunction) -> PythonFunction {
         self.resolve(&function.module, &function.name.value)
     }
@@ -233,8 +235,9 @@ impl FunctionCatalog {
     fn import_candidates(&self, from: &Path, name: &str) -> Vec<PathBuf> {
         let dotted_name = name.trim_start_matches('.');
         let dots = name.len() - dotted_name.len();
-        let beside = from.ancestors().nth(dots.max(1));
-        let mut search_path = Vec::from_iter(beside);
+        // One leading dot, or none, means the file's own folder. Each further dot goes up a level.
+        let base_folder = from.ancestors().nth(dots.max(1));
+        let mut search_path = Vec::from_iter(base_folder);
         if dots == 0 {
             search_path.extend(self.folders.iter().chain([&self.root]).map(PathBuf::as_path));
         }
@@ -269,7 +272,7 @@ impl FunctionCatalog {
     }
 
     /// Reads a Python file once. Its bytes are only searched and hashed here, so invalid UTF-8 is
-    /// left for Python to judge.
+    /// left for Python to report.
     fn load_module(&self, path: &Path) -> Option<Rc<PythonModule>> {
         let read = || {
             let bytes = std::fs::read(path).ok()?;
@@ -319,7 +322,8 @@ impl PythonModule {
     }
 }
 
-/// Returns whether a file's name says that it holds no decorated functions for workflows.
+/// Returns whether a file's name says that it is private or a test, and so is not searched for
+/// decorated functions.
 fn is_private_or_test(path: &Path) -> bool {
     let stem = file_stem(path);
     stem.starts_with('_') || stem.starts_with("test_")

@@ -12,7 +12,7 @@ pub(super) struct PythonDefinition {
 }
 
 pub(super) struct PythonDecorator {
-    /// The last part of the decorator's name, with any import alias undone.
+    /// The last part of the decorator's name, with any import alias resolved.
     pub(super) name: String,
     /// The text between the decorator's brackets.
     pub(super) arguments: Range<usize>,
@@ -47,12 +47,12 @@ static IMPORT: LazyLock<Regex> =
     LazyLock::new(|| compile_regex(r"(?s)^\s*(?:from\s+([\w.]+)\s+)?import\b(.*)"));
 
 pub(super) fn parse_outline(source: &str) -> PythonOutline {
-    // Strings and comments are blanked byte for byte, so that offsets still hold.
+    // Strings and comments are blanked byte for byte, so that offsets stay valid.
     let code =
         STRING_OR_COMMENT.replace_all(source, |found: &regex::Captures| " ".repeat(found[0].len()));
     let mut outline = PythonOutline::default();
     let mut decorators = Vec::new();
-    // This holds each name that `import ... as` gives, with the name that it stands for.
+    // Pairs of an `import ... as` alias and the original name.
     let mut aliases: Vec<(&str, &str)> = Vec::new();
     for (start, line) in logical_lines(&code) {
         let range_of = |found: regex::Match| start + found.start()..start + found.end();
@@ -70,7 +70,7 @@ pub(super) fn parse_outline(source: &str) -> PythonOutline {
             outline.definitions.push(PythonDefinition { name: range_of(name), decorators });
         } else if let Some(found) = ASSIGNMENT.captures(line) {
             outline.bound_names.push(found[1].to_owned());
-            // `name = udf_tool(function)` is a decorator written out.
+            // `name = udf_tool(function)` is equivalent to using the decorator.
             if let Some(name) = found.get(1)
                 && let Some(call) = found.get(2)
             {
@@ -109,8 +109,8 @@ static DOCSTRING: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Returns the signature, on one line, and the docstring of the function whose name ends where
-/// `rest` starts.
+/// Returns a function's signature, on one line, and its docstring. `rest` is the source text that
+/// follows the function's name.
 pub(super) fn signature_and_docstring(rest: &str) -> (String, String) {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         compile_regex(&format!(

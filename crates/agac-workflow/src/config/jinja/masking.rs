@@ -1,5 +1,9 @@
-//! Hides deferred Jinja tags (those that wait for a version or a record) from the load-time render,
-//! by swapping each for a numbered marker, and restores them afterwards.
+//! Hides deferred Jinja tags from the load-time render, by swapping each for a numbered marker, and
+//! restores them afterwards. A tag is deferred if it needs a record's fields, or the variables of
+//! one version of an action.
+//!
+//! Also reads the project's templates, and adds an import for each shared macro or variable that a
+//! file uses.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
@@ -17,7 +21,8 @@ use crate::config::project::Project;
 pub(super) const MARKER_START: char = '\u{fdd0}';
 const MARKER_END: char = '\u{fdd1}';
 
-/// Which side of a range an offset is. It decides what an offset on a boundary belongs to.
+/// Whether an offset starts or ends a range. An offset on a boundary belongs to the text after it
+/// if it is a start, and to the text before it if it is an end.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum RangeSide {
     Start,
@@ -57,7 +62,7 @@ impl MaskedFile {
     }
 
     fn original_offset(&self, offset: usize, side: RangeSide) -> usize {
-        let started = self
+        let started_count = self
             .replacements
             .partition_point(|replacement| side.is_past(offset, replacement.masked.start));
         let Some(MaskReplacement { masked, original }) = self.replacements[..started].last() else {
@@ -77,7 +82,7 @@ impl MaskedFile {
 pub(super) struct DeferredTags(Arc<Mutex<Vec<String>>>);
 
 impl DeferredTags {
-    /// Stores a tag, and returns the marker that stands for it.
+    /// Stores a tag, and returns the marker that replaces it.
     fn add_marker(&self, tag: String) -> String {
         let mut tags = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         tags.push(tag);
@@ -110,7 +115,7 @@ impl DeferredTags {
             if tag.load_time_reads.is_empty() {
                 text += &self.add_marker(tag.text.clone());
             } else {
-                // Load-time names are gone by the time that the tag runs, so it takes their values.
+                // Load-time names no longer exist when the tag runs, so their values are inlined.
                 text += &defer_call(tag);
             }
             replacements
@@ -121,7 +126,8 @@ impl DeferredTags {
         MaskedFile { file: file.clone(), text, replacements }
     }
 
-    /// Returns the marker for a tag that is given as pieces of text and load-time values in turn.
+    /// Builds a tag from `parts`, which alternate between tag text and load-time values, and
+    /// returns its marker.
     pub(super) fn defer_tag(&self, parts: &[Value]) -> Result<String, Error> {
         let mut tag = String::new();
         for (index, part) in parts.iter().enumerate() {
@@ -140,7 +146,8 @@ impl DeferredTags {
     }
 }
 
-/// Writes the call of `_defer` that passes a tag as pieces of text and load-time values in turn.
+/// Returns a call of `_defer` whose arguments alternate between the tag's text and the load-time
+/// names that it reads.
 fn defer_call(tag: &JinjaTag) -> String {
     let literal = |text: &str| serde_json::Value::from(text).to_string();
     let mut arguments = Vec::new();
@@ -180,8 +187,7 @@ fn to_jinja_literal(value: &Value) -> String {
     }
 }
 
-/// Masks `file` and the project's templates, and returns them by the names that Jinja knows them
-/// by.
+/// Masks `file` and the project's templates, and returns them keyed by their Jinja template names.
 pub(super) fn mask_all_files(
     project: &Project,
     file: &Arc<SourceFile>,
@@ -190,21 +196,23 @@ pub(super) fn mask_all_files(
     let templates = read_templates(project, file)?;
     let version = version_variable_names(templates.values().chain([file]));
     let no_names = HashSet::new();
-    let bare = JinjaNames { global: &no_names, outer: &no_names, version: &version };
+    let base_names = JinjaNames { global: &no_names, outer: &no_names, version: &version };
     let mut exporters = BTreeMap::new();
     for (name, source) in templates.iter().filter(|(name, _)| is_global_template(name)) {
-        let exports = tags::scan(&source.text, &bare).exports;
+        let exports = tags::scan(&source.text, &base_names).exports;
         exporters.extend(exports.into_iter().map(|export| (export, name.as_str())));
     }
     let global = exporters.keys().cloned().collect();
     let main = tags::scan(&file.text, &JinjaNames { global: &global, ..bare });
-    let inner = JinjaNames { global: &global, outer: &main.bound_names, version: &version };
+    let template_names =
+        JinjaNames { global: &global, outer: &main.bound_names, version: &version };
     let mut scans: BTreeMap<_, _> = (templates.iter())
-        .map(|(name, source)| (name.as_str(), (source, tags::scan(&source.text, &inner))))
+        .map(|(name, source)| (name.as_str(), (source, tags::scan(&source.text, &template_names))))
         .collect();
     scans.insert(&file.path, (file, main));
 
-    // Each file imports the globals that it uses, so an error in an unused template stops nothing.
+    // Each file imports the globals that it uses, so an error in an unused template does not fail
+    // the load.
     let mask = |(name, (source, scan)): (&&str, &(&Arc<SourceFile>, JinjaScan))| {
         let used = scan
             .tags
@@ -230,6 +238,7 @@ fn read_templates(
     let mut templates = BTreeMap::new();
     for entry in walkdir::WalkDir::new(folder).follow_links(true).into_iter().flatten() {
         let name = display_path(folder, entry.path());
+        // The `ml` suffix matches `.yml` and `.yaml`.
         let may_be_used =
             is_global_template(&name) || file.text.contains(&name) || name.ends_with("ml");
         if entry.file_type().is_file() && may_be_used {

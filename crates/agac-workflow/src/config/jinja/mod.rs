@@ -1,8 +1,8 @@
 //! Renders the project and workflow files, which are Jinja templates that yield YAML.
 //!
-//! Some tags cannot run at load, because they wait for a version's variables or a record's fields.
-//! These deferred tags are swapped for markers, which pass through Jinja and YAML untouched, and
-//! are put back in the parsed strings.
+//! Some tags cannot run at load, because they need a record's fields, or the variables of one
+//! version (copy) of an action. These deferred tags are swapped for markers, which pass through
+//! Jinja and YAML untouched, and are put back in the parsed strings.
 
 mod masking;
 mod prompt_regions;
@@ -53,7 +53,8 @@ pub(super) fn load(
 }
 
 /// Runs the load-time tags of `file`, and parses the output as YAML whose spans point into the
-/// files that wrote it. `sources` holds `file` and the templates, with their deferred tags masked.
+/// files that wrote it. `sources` contains `file` and the templates, with their deferred tags
+/// masked.
 fn render_and_parse(
     file: &Arc<SourceFile>,
     sources: &BTreeMap<String, MaskedFile>,
@@ -99,7 +100,7 @@ fn render_and_parse(
             .with_hint_text("generate fewer actions"));
     }
 
-    // This gives the template, and the range in it, that wrote an offset of the output.
+    // Maps an offset in the output to the template, and the range in it, that produced it.
     let origin = |offset: usize, side: RangeSide| {
         let index =
             output_spans.partition_point(|span| side.is_past(offset, span.output_range().end));
@@ -124,7 +125,8 @@ fn render_and_parse(
     yaml::parse(&text, &locate, findings)
 }
 
-/// Adds `load_prompt`, and `_defer`, which masked files call to mask a tag with load-time values.
+/// Adds `load_prompt`, and `_defer`, which masked files call to defer a tag that reads load-time
+/// values.
 fn add_load_functions(
     environment: &mut Environment,
     deferred_tags: DeferredTags,
@@ -152,7 +154,7 @@ pub(super) fn environment() -> Environment<'static> {
     environment
 }
 
-/// Renders a value whose tags waited for a version's variables.
+/// Renders a value whose tags were deferred until a version's variables were known.
 pub(super) fn render_deferred(
     environment: &Environment,
     text: &str,
@@ -164,7 +166,7 @@ pub(super) fn render_deferred(
     environment.render_str(&template.text, variables).map_err(|error| template_error(&error, span))
 }
 
-/// Checks a template's nesting, and adds the checks on the values that it builds.
+/// Checks a template's nesting, and instruments it to limit the size of the values that it builds.
 fn instrument(
     environment: &Environment,
     text: &str,
@@ -176,7 +178,8 @@ fn instrument(
     Ok(InstrumentedTemplate::new(text, environment.syntax()))
 }
 
-/// Returns the deepest cause that has a place, such as the error inside an included template.
+/// Returns the deepest cause that has a source range, such as the error inside an included
+/// template.
 fn innermost_error(error: &Error) -> &Error {
     let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<Error>());
     cause.filter(|cause| cause.range().is_some()).map_or(error, innermost_error)

@@ -52,13 +52,14 @@ pub(super) fn find_prompt_regions(text: &str) -> Vec<PromptRegion> {
         regions.push(PromptRegion {
             range: start..end,
             quote,
+            // A value on one line gets the usual YAML indentation of two spaces.
             indent: indent.unwrap_or(key_indent + 2),
         });
     }
     regions
 }
 
-/// Measures the value that `rest` starts with, which goes on while its lines are indented more
+/// Measures the value that `rest` starts with, which continues while its lines are indented more
 /// than its key. Returns its length, and the indentation of its first line below the key.
 fn measure_value(rest: &str, key_indent: usize) -> (usize, Option<usize>) {
     let mut lines = rest.split_inclusive('\n');
@@ -69,7 +70,7 @@ fn measure_value(rest: &str, key_indent: usize) -> (usize, Option<usize>) {
         scanned += line.len();
         let content = line.trim();
         let indent = line.len() - line.trim_start().len();
-        // A `{% %}` tag may stand at the margin in the middle of a prompt.
+        // A `{% %}` tag may be unindented in the middle of a prompt.
         if content.is_empty() || (indent <= key_indent && content.starts_with("{%")) {
             continue;
         }
@@ -101,7 +102,7 @@ fn quoted_length(value: &str, quote: char) -> usize {
 }
 
 /// Returns the length of the `{% end... %}` lines that `text` starts with. A block that was opened
-/// in a prompt may be closed at the margin below it.
+/// in a prompt may be closed by an unindented tag below it.
 fn closing_tags_length(text: &str) -> usize {
     let is_closing_tag = |line: &&str| {
         let tag = line.trim_start().strip_prefix("{%");

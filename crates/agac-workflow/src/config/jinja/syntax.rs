@@ -90,15 +90,17 @@ pub(super) struct JinjaTagParts {
     /// The names that the tag reads, as ranges of its text.
     pub(super) reads: Vec<Range<usize>>,
     pub(super) binds: Vec<String>,
-    /// Whether the tag holds `=`, which tells the two forms of `set` apart.
+    /// Whether the tag contains `=`, which distinguishes `{% set x = 1 %}` from a `set` block.
     pub(super) has_assignment: bool,
 }
 
 impl JinjaTagParts {
     pub(super) fn parse(tag: &str) -> Self {
+        // Strips the two-byte delimiters and any leading whitespace control.
         let inner = tag[2..tag.len() - 2].trim_start_matches(['-', '+']);
         let offset = tag.len() - 2 - inner.len();
-        // The lexer must not be asked for more after a stray `}}`.
+        // Tokenizing stops at a lexer error, or at a stray `}}`, after which the lexer must not be
+        // advanced.
         let tokens: Vec<_> = tokenize(inner, true, Default::default())
             .map_while(Result::ok)
             .take_while(|(token, _)| !matches!(token, Token::VariableEnd))

@@ -2,7 +2,8 @@
 //! deferred.
 //!
 //! A tag in an inline prompt is deferred until there is a record if it reads a name that no
-//! load-time tag has bound. Elsewhere, only a tag that reads a version's variable is deferred.
+//! load-time tag has bound. Elsewhere, a tag is deferred if it reads a variable of an action's
+//! `versions`, or is an expression with an unbound name in a YAML comment.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -104,6 +105,7 @@ pub(super) fn scan(text: &str, names: &JinjaNames) -> JinjaScan {
         };
         let is_deferred = scanner.track_blocks(parts, must_wait);
 
+        // A less indented tag is padded, or its marker would end the prompt's YAML block.
         let padding = match prompt {
             Some(prompt) if text_before.is_empty() => {
                 prompt.indent.saturating_sub(range.start - line.start)
@@ -121,7 +123,7 @@ pub(super) fn scan(text: &str, names: &JinjaNames) -> JinjaScan {
     scanner.finish()
 }
 
-/// Returns the range of the line that holds `offset`, without its line break.
+/// Returns the range of the line that contains `offset`, without its line break.
 fn line_around(text: &str, offset: usize) -> Range<usize> {
     let start = text[..offset].rfind('\n').map_or(0, |line_break| line_break + 1);
     let end = text[offset..].find('\n').map_or(text.len(), |length| offset + length);
@@ -131,7 +133,7 @@ fn line_around(text: &str, offset: usize) -> Range<usize> {
 /// Follows the nesting of blocks, and the names that they bind, through a file's tags.
 struct TagScanner<'a> {
     names: &'a JinjaNames<'a>,
-    /// The open blocks, outermost first. The first one stands for the file itself.
+    /// The open blocks, outermost first. The first one represents the file itself.
     blocks: Vec<JinjaBlock>,
     scan: JinjaScan,
 }
@@ -147,8 +149,8 @@ impl TagScanner<'_> {
     }
 
     /// Opens, continues or closes a block for the next tag, and returns whether the tag is
-    /// deferred. `must_wait` says whether it would be on its own; a block's tags are deferred
-    /// together.
+    /// deferred. `must_wait` says whether the tag itself needs deferring. All the tags that open,
+    /// continue and close one block are deferred together.
     fn track_blocks(&mut self, parts: JinjaTagParts, must_wait: bool) -> bool {
         let is_in_block = self.blocks.len() > 1;
         match parts.keyword.as_str() {

@@ -42,7 +42,7 @@ const CUSTOM_PROMPT_SHAPE: ValueShape =
     Map(&[&[key("prompt", Text, "a template, or `$file.Name`")]]);
 
 const EXPECT_KEYS: &[KeySpec] = &[
-    // Each is checked as a rule, like those in schema files.
+    // Each item is checked later as a rule, like the rules in schema files.
     key("expectations", List(&Any), "a list of rules"),
     key("suite", Text, "the name of a schema file that holds rules"),
     key(

@@ -1,5 +1,5 @@
 //! The keys of flow entries (the `include`, `route`, `join` and `loop` items of `actions:`) and of
-//! branch files.
+//! branch files, which contain reusable lists of actions.
 
 use super::spec::ValueShape::{Any, Dict, Integer, List, Map, Text};
 use super::spec::{KeySpec, ValueShape, key};
@@ -59,7 +59,8 @@ impl FlowEntryKind {
 
     /// Returns the kind of an item of `actions:`, or `None` for an ordinary action.
     pub(in crate::config) fn detect(item: &YamlNode) -> Option<Self> {
-        // With a name and work of its own, it is an action that has a stray key.
+        // An item with a `name` and a `prompt` or an `impl` is an action, even if it also has a
+        // stray flow key.
         if item.get("name").is_some() && item.get("prompt").or(item.get("impl")).is_some() {
             return None;
         }

@@ -1,5 +1,5 @@
 //! Writes the tables of keys as JSON Schemas, so that editors can complete and check a project's
-//! files. The schemas use draft 7, which most editors know.
+//! files. The schemas use draft 7, which most editors support.
 
 use agac_llm::Vendor;
 use serde_json::{Map, Value, json};
@@ -65,7 +65,7 @@ impl ConfigFileKind {
             ]},
             "off": {"type": "string", "pattern": case_insensitive_pattern(&["false", "no", "off", "0"])},
             "numeral": {"type": "string", "pattern": r"^\s*[-+]?[0-9.]+([eE][-+]?[0-9]+)?\s*$"},
-            // Not written, or filled in by a template or a version.
+            // A value that is null, or that a template or a version variable fills in later.
             "pending": {"type": ["null", "string"], "pattern": r"\{[{%]|\$\{"},
             "defaults": object_schema(&DEFAULTS_SHAPE, DefaultsKeys::Inlined),
         });
@@ -74,7 +74,8 @@ impl ConfigFileKind {
         } else {
             let mut item = json!({"allOf": [definition_ref("action")], "required": ["name"]});
             if self == Self::Workflow {
-                // The first matching key decides an item's kind, so its test is outermost.
+                // The first matching key decides an item's kind, so the entries are nested in
+                // reverse to put its test outermost.
                 for FlowEntryKeys { name, shape, required } in all_entry_keys().into_iter().rev() {
                     definitions[name] = object_schema(shape, DefaultsKeys::Referenced);
                     definitions[name]["required"] = required.into();
@@ -117,7 +118,7 @@ fn map_keys(shape: &ValueShape) -> impl Iterator<Item = &'static KeySpec> {
     tables.iter().copied().flatten()
 }
 
-/// How the schema of a map gives the keys that `defaults` has too.
+/// How a map's schema describes the keys that it shares with `defaults`.
 #[derive(Clone, Copy, PartialEq)]
 enum DefaultsKeys {
     /// They point to the definition of `defaults`, which keeps the file small.
@@ -159,7 +160,7 @@ fn property_schema(key: &KeySpec) -> Value {
             json!({"type": "object", "additionalProperties": or_null(definition_ref("action"))}),
         ),
         (_, shape) => match value_schema(shape) {
-            // Draft 7 ignores what stands beside a `$ref`.
+            // Draft 7 ignores the keywords next to a `$ref`, such as `description`.
             schema if schema.get("$ref").is_some() => json!({"allOf": [schema]}),
             schema => schema,
         },
@@ -206,6 +207,7 @@ fn accepted_forms(shape: &ValueShape) -> Vec<Value> {
             ]
         }
         ValueShape::List(item) => {
+            // A single item may be written in place of a list, unless it is a map.
             let mut lone = accepted_forms(item);
             lone.retain(|form| form["type"] != "object" && *form != json!({}));
             [vec![json!({"type": "array", "items": value_schema(item)})], lone].concat()

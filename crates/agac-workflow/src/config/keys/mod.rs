@@ -1,5 +1,5 @@
 //! Every key of the project, workflow and branch files, in all its spellings, with the values that
-//! it takes. These tables are used to check files, and to write JSON Schemas and reference text.
+//! it accepts. These tables are used to check files, and to write JSON Schemas and reference text.
 
 mod agent;
 mod checks;

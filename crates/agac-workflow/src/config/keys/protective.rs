@@ -1,11 +1,11 @@
-//! Tells a harmless unknown key, which gets a warning, from one that was meant to have an effect,
-//! which is an error. A "protective" key holds data back or says where it goes, so ignoring a
-//! misspelled one could send data to the wrong place.
+//! Distinguishes a harmless unknown key, which gets a warning, from one that was meant to have an
+//! effect, which is an error. A "protective" key withholds data or says where data is sent, so
+//! ignoring a misspelled one could send data to the wrong place.
 
 use super::spec::{IGNORED_DESCRIPTION, KeySpec};
 use crate::config::yaml_node::YamlNode;
 
-/// The keys that hold data back or say where it goes. They are refused wherever they have no
+/// The keys that withhold data or say where it is sent. They are refused wherever they have no
 /// effect.
 const PROTECTIVE_KEYS: [&str; 20] = [
     "api_key",
@@ -56,7 +56,7 @@ const PROTECTIVE_SYNONYMS: [&str; 17] = [
 const PROTECTIVE_SUFFIXES: [&str; 8] =
     ["apibase", "apikey", "apiurl", "baseurl", "endpoint", "endpointurl", "provider", "vendor"];
 
-/// A verb and a noun of these make a name such as `drop_fields`.
+/// One of these verbs followed by one of [`FIELD_NOUNS`] makes a name such as `drop_fields`.
 const HIDING_VERBS: [&str; 8] =
     ["drop", "exclude", "hidden", "hide", "mask", "omit", "redact", "remove"];
 const FIELD_NOUNS: [&str; 5] = ["column", "columns", "field", "fields", "keys"];
@@ -64,7 +64,7 @@ const FIELD_NOUNS: [&str; 5] = ["column", "columns", "field", "fields", "keys"];
 /// The blocks in which every unknown key is an error, even where the block is inherited.
 pub(in crate::config) const STRICT_BLOCKS: [&str; 3] = ["context_scope", "agent", "endpoints"];
 
-/// The keys that hold free text, which changes no result.
+/// The keys whose value is free text that affects no result.
 pub(in crate::config) const LABEL_KEYS: [&str; 8] = [
     "author",
     "description",
@@ -76,7 +76,8 @@ pub(in crate::config) const LABEL_KEYS: [&str; 8] = [
     "version",
 ];
 
-/// Returns whether ignoring the unknown key `name` could do harm. `known` are the keys of its map.
+/// Returns whether ignoring the unknown key `name` could do harm. `known` lists the valid keys of
+/// the map that contains it.
 pub(in crate::config) fn is_unsafe_to_ignore<'a>(
     name: &str,
     value: &YamlNode,
@@ -87,17 +88,18 @@ pub(in crate::config) fn is_unsafe_to_ignore<'a>(
     let written = normalize_name(name);
     let distance = |key: &str| strsim::osa_distance(&written, &normalize_name(key));
     let is_protective = PROTECTIVE_KEYS.iter().any(|key| {
-        // `time_limit` is two letters from `file_limit`.
+        // Longer keys tolerate two edits, except the `_limit` keys: the harmless `time_limit` is
+        // only two edits from `file_limit`.
         let is_long = key.len() >= 8 && !key.ends_with("_limit");
         distance(key) <= if is_long { 2 } else { 1 }
     });
     let is_near_miss = known.iter().any(|key| match key.name {
         _ if key.description == IGNORED_DESCRIPTION || LABEL_KEYS.contains(&key.name) => false,
-        // `top_k`, `stage` and `date` are words of their own.
+        // These need an exact match, since `top_k`, `stage` and `date` are not typos of them.
         "top_p" | "state" | "name" => distance(key.name) == 0,
         _ => distance(key.name) <= 1,
     });
-    // At the top of a file, an unknown key often holds a YAML anchor with such settings.
+    // At the top of a file, an unknown key often contains a YAML anchor with such settings.
     let is_other_spelling = !is_top_level
         && (PROTECTIVE_SYNONYMS.iter().any(|synonym| distance(synonym) == 0)
             || PROTECTIVE_SUFFIXES.iter().any(|ending| written.ends_with(ending))
@@ -111,7 +113,8 @@ pub(in crate::config) fn is_unsafe_to_ignore<'a>(
     is_protective || is_near_miss || is_other_spelling || is_other_defaults || is_path
 }
 
-/// Returns whether `key` has no effect, although its value holds a setting that must have one.
+/// Returns whether `key` has no effect, although its value contains a protective key, which must
+/// not be ignored.
 pub(in crate::config) fn ignores_protective_key(key: &KeySpec, value: &YamlNode) -> bool {
     key.description == IGNORED_DESCRIPTION && contains_protective_key(value)
 }

@@ -1,5 +1,5 @@
 //! Writes the tables of keys as plain text, for a model that is writing a workflow and asks what a
-//! key takes.
+//! key accepts.
 
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
@@ -16,7 +16,7 @@ pub fn key_reference(path: &str) -> Result<String> {
     let mut description = "a workflow file";
     let mut walked: Vec<&str> = Vec::new();
     for part in path.split(['.', '[', ']']).map(str::trim) {
-        // A list's items have the list's keys.
+        // A list index or `*` is skipped, since a list is described by its items' keys.
         if part.chars().all(|c| c.is_ascii_digit() || c == '*') {
             continue;
         }

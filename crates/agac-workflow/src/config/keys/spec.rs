@@ -1,4 +1,5 @@
-//! The types that the tables of keys are made of: a key, and the shape of the values that it takes.
+//! The types that the tables of keys are made of: a key, and the shape of the values that it
+//! accepts.
 
 /// One key that a map may have.
 pub(in crate::config) struct KeySpec {
@@ -8,7 +9,7 @@ pub(in crate::config) struct KeySpec {
     pub(in crate::config) description: &'static str,
 }
 
-/// The values that a key takes.
+/// The values that a key accepts.
 pub(in crate::config) enum ValueShape {
     Any,
     Text,
@@ -21,13 +22,13 @@ pub(in crate::config) enum ValueShape {
     Number(f64, f64),
     /// One of these words, in upper or lower case.
     Word(&'static [&'static str]),
-    /// A list. A lone item stands for a list of one.
+    /// A list. A single item is treated as a list of one.
     List(&'static ValueShape),
     /// A map whose keys the user chooses.
     Dict(&'static ValueShape),
     /// A map with the keys of these tables.
     Map(&'static [&'static [KeySpec]]),
-    /// A map whose unknown keys are only warned of, even on an action.
+    /// A map whose unknown keys get a warning instead of an error, even on an action.
     LenientMap(&'static [&'static [KeySpec]]),
     OneOf(&'static [ValueShape]),
 }

@@ -1,5 +1,5 @@
-//! The top-level keys of the project file and of workflow files, and the keys of an action. Those
-//! of models, checks, agents and input come from the files beside this one.
+//! The top-level keys of the project file and of workflow files, and the keys of an action. The
+//! keys for models, checks, agents and input come from the sibling modules.
 
 use super::input::DEFAULTS_ONLY_KEYS;
 use super::mcp::{MCP_SERVER_KEYS, SERVER_KEY, TOOL_KEY};
@@ -59,7 +59,7 @@ pub(in crate::config) const WORKFLOW_SHAPE: ValueShape = LenientMap(&[&[
     key("license", Text, "free text"),
     key("state", Dict(&Any), "a map of the values that a run's state starts with"),
     key("defaults", DEFAULTS_SHAPE, "the settings that this workflow's actions start from"),
-    // Each is checked against `ACTION_SHAPE` once its defaults and version are filled in.
+    // Each action is checked against `ACTION_SHAPE` once its defaults and version are filled in.
     key("actions", List(&Dict(&Any)), "a list of actions, each starting with `- name:`"),
     TOOL_PATH_KEY,
     ignored_key("storage"),
@@ -75,7 +75,7 @@ const TIMEOUT_KEY: KeySpec = key(
     "the seconds that one call of a function or tool may take",
 );
 
-/// The options of a builder's `node`.
+/// The options of a `node` in a TypeScript workflow.
 pub(in crate::config) const BUILDER_NODE_SHAPE: ValueShape = Map(&[&[INTENT_KEY, TIMEOUT_KEY]]);
 
 const UPSTREAM_KEYS: &[KeySpec] = &[
@@ -112,7 +112,7 @@ pub(in crate::config) const ACTION_ONLY_KEYS: &[KeySpec] = &[
     ignored_key("defaults"),
 ];
 
-/// The keys that an action takes from `defaults` and `default_agent_config`.
+/// The keys that an action inherits from `defaults` and `default_agent_config`.
 const INHERITED_KEYS: &[KeySpec] = &[
     key(
         "kind",
