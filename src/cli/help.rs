@@ -19,15 +19,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ("Read results", &["lineage", "traces", "dispositions", "usage", "diff", "expect"]),
     (
         "Examine and test a workflow",
-        &[
-            "inspect",
-            "schema",
-            "render",
-            "sandbox",
-            "list-udfs",
-            "validate-udfs",
-            "docs",
-        ],
+        &["inspect", "schema", "render", "sandbox", "list-udfs", "validate-udfs", "docs"],
     ),
     ("Step through a run", &["ls", "show", "start", "next", "ps", "state", "use", "cancel"]),
     ("Operate", &["batch", "worker", "clean", "doctor"]),

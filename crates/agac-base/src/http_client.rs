@@ -41,10 +41,7 @@ fn builder_with_user_agent() -> ClientBuilder {
     reqwest::Client::builder().user_agent(concat!("agac/", env!("CARGO_PKG_VERSION")))
 }
 
-fn with_proxies(
-    builder: ClientBuilder,
-    environment: &Environment,
-) -> ClientBuilder {
+fn with_proxies(builder: ClientBuilder, environment: &Environment) -> ClientBuilder {
     let variable = |name: &str| {
         environment.trimmed(name).or_else(|| environment.trimmed(&name.to_ascii_lowercase()))
     };

@@ -65,12 +65,11 @@ impl ConnectionPools {
         // A redirect would hand the key or the records to a server that the user did not name.
         let build = move || {
             let builder = client_builder(plain_local, &environment)?;
- anyhow::Ok(builder.redirect(redirect::Policy::none()).build()?)
+            anyhow::Ok(builder.redirect(redirect::Policy::none()).build()?)
         };
         // Building reads the certificates from disk, so it runs on a blocking thread. The two `?`
         // are for the thread's failure and the builder's.
-        let client =
-            cell.get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
+        let client = cell.get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
         client.await.map_err(|error: anyhow::Error| {
             FatalError::misconfigured(
                 format!("cannot set up HTTPS: {}", error.root_cause()),

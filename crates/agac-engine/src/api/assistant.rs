@@ -70,7 +70,9 @@ fn answer(api: &ProjectApi, query: ProjectQuery, out: &mut CappedOutput) -> Resu
             write_text(&report, out)?;
             return Ok(report.valid);
         }
-        ProjectQuery::Status { workflow } => write_text(&api.status(workflow_name(&workflow))?, out)?,
+        ProjectQuery::Status { workflow } => {
+            write_text(&api.status(workflow_name(&workflow))?, out)?
+        }
         ProjectQuery::Usage { workflow } => {
             write_text(&api.usage(workflow_name(&workflow), UsageQuery::ByAction)?, out)?;
         }

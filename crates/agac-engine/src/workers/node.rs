@@ -122,7 +122,12 @@ impl NodeWorker {
             process: None,
             import_requests: HashMap::new(),
         };
-        Self { runtime: OnceLock::new(), worker: Arc::new(Mutex::new(worker)), output_sink, abort_imports: CancellationToken::new() }
+        Self {
+            runtime: OnceLock::new(),
+            worker: Arc::new(Mutex::new(worker)),
+            output_sink,
+            abort_imports: CancellationToken::new(),
+        }
     }
 
     /// Sends the worker's console output to `events` from now on.

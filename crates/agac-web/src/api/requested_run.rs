@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use agac_engine::stepping::{SteppedRun};
+use agac_engine::stepping::SteppedRun;
 use agac_store::record::ActionNode;
 use agac_store::sqlite::{Store, StoreLocation};
 use serde::Deserialize;

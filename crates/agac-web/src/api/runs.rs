@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use agac_engine::output::ActionReport;
-use agac_engine::stepping::{SteppedRun};
+use agac_engine::stepping::SteppedRun;
 use agac_store::record::{RunState, WorkflowGraph};
 use agac_store::sqlite::{Store, StoreLocation, StoredInvocation};
 use anyhow::Result;

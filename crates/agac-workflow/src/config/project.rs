@@ -32,7 +32,7 @@ impl ProjectLocation {
     pub fn new(root: &Path, environment: &Environment) -> Self {
         Self {
             root: root.to_owned(),
- working_dir: root.to_owned(),
+            working_dir: root.to_owned(),
             workflows_dir: None,
             environment: environment.clone(),
             env_findings: Findings::default(),
@@ -60,7 +60,13 @@ impl ProjectLocation {
         {
             environment = Environment::with_file(env_file::parse(&file, &mut env_findings));
         }
-        Self { root: root.to_owned(), working_dir: folder.to_owned(), workflows_dir, environment, env_findings }
+        Self {
+            root: root.to_owned(),
+            working_dir: folder.to_owned(),
+            workflows_dir,
+            environment,
+            env_findings,
+        }
     }
 
     /// Returns the same project, with its workflows looked for in another place.
@@ -94,7 +100,7 @@ impl Project {
 
     pub fn with_host(location: &ProjectLocation, host: Arc<dyn LoadHost>) -> Self {
         Self {
- working_dir: location.working_dir.clone(),
+            working_dir: location.working_dir.clone(),
             root: location.root.clone(),
             templates_dir: location.root.join("templates"),
             environment: location.environment.clone(),

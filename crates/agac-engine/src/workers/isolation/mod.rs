@@ -79,7 +79,7 @@ impl Isolation {
         Self {
             is_enabled,
             root: location.root.clone(),
- working_dir: location.working_dir.clone(),
+            working_dir: location.working_dir.clone(),
             environment: location.environment.clone(),
             workspace: Mutex::default(),
         }
