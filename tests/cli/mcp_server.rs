@@ -244,6 +244,54 @@ fn long_output_is_cut_at_a_line() {
     assert!(schema["properties"]["actions"].is_object());
 }
 
+#[test]
+fn a_failed_check_is_an_error_even_if_its_report_is_cut() {
+    let actions: String = (0..600)
+        .map(|index| format!("  - {{name: a{index}, prompt: hi, dependencies: [nothing]}}\n"))
+        .collect();
+    let project = Project::new(&format!("actions:\n{actions}"));
+    McpTestClient::start(&project, &[]).fails("validate", json!({}), "[Cut at 100000 bytes");
+}
+
+#[test]
+fn an_error_about_a_stepped_run_has_a_code() {
+    let project = Project::new(SINGLE);
+    let printed = project.agac(&["show", "other", "--json"]).exits(1).json();
+    let mut client = McpTestClient::start(&project, &[]);
+    let answered = client.texts("show", json!({"workflow": "other"}), true).remove(0);
+    assert_eq!(serde_json::from_str::<Value>(&answered).unwrap(), printed);
+    assert!(printed["error"]["code"].is_string());
+}
+
+#[test]
+fn a_typescript_workflow_is_imported_in_the_projects_folder() {
+    let project = Project::empty();
+    project.write("node_name.txt", "from_file");
+    let workflow = "import { node, workflow } from 'agac/api';
+        import { readFileSync } from 'node:fs';
+        const name = readFileSync('node_name.txt', 'utf8');
+        export default workflow('flow', { state: {} }).add(name, node(() => ({}))).build();";
+    project.write(".agac/workflows/flow/index.ts", workflow);
+    assert!(McpTestClient::start(&project, &[]).text("show", flow()).contains("from_file"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_cancelled_query_ends_an_import_that_hangs() {
+    let project = Project::empty();
+    let workflow = "import { renameSync, writeFileSync } from 'node:fs';
+        writeFileSync('pid.part', String(process.pid));
+        renameSync('pid.part', 'pid');
+        for (;;) {}";
+    project.write(".agac/workflows/flow/index.ts", workflow);
+    let mut client = McpTestClient::start(&project, &[]);
+    client.begin("show", flow());
+    let pid_file = project.root().join("pid");
+    crate::support::wait_until(|| pid_file.exists());
+    client.send(json!({"method": "notifications/cancelled", "params": {"requestId": client.id}}));
+    crate::support::wait_for_process_to_end(&std::fs::read_to_string(pid_file).unwrap());
+}
+
 #[cfg(unix)]
 #[test]
 fn a_run_that_is_stopped_stores_the_calls_in_flight() {

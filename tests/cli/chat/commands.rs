@@ -8,12 +8,7 @@ use crate::support::{files, signal};
 const SLOW_COMMAND: &str = "sleep 600 & echo $! > pid.new; mv pid.new pid; wait";
 
 fn wait_for_background_process_to_end(chat: &ChatFixture) {
-    let id = chat.read_file("pid").unwrap();
-    wait_until(|| {
-        let state =
-            std::process::Command::new("ps").args(["-o", "stat=", "-p", id.trim()]).output();
-        matches!(state.unwrap().stdout.trim_ascii().first(), None | Some(b'Z'))
-    });
+    crate::support::wait_for_process_to_end(chat.read_file("pid").unwrap().trim());
 }
 
 #[test]
@@ -107,9 +102,14 @@ fn tool_settings_are_read_at_each_call_and_project_files_grant_no_permission() {
     );
     chat.project.write("assistant/config.json", r#"{"toolPolicy": {"tools": {"read": true}}}"#);
     chat.model.script(move |request| {
-        let off = json!({"enabled": true, "defaultModelId": "m", "toolPolicy": {"tools": {"read": false}}});
+        let policy = json!({"tools": {"read": false}});
+        let off = json!({"enabled": true, "defaultModelId": "m", "toolPolicy": policy});
         std::fs::write(&config, off.to_string()).unwrap();
-        if tool_results(request).is_empty() {  tool_calls(&[read(WORKFLOW_FILE), bash("rm agent_actions.yml")]) } else {  Reply::text("Done.") }
+        if tool_results(request).is_empty() {
+            tool_calls(&[read(WORKFLOW_FILE), bash("rm agent_actions.yml")])
+        } else {
+            Reply::text("Done.")
+        }
     });
     chat.project.agac(&["chat", "--soul", "root", "-p", "Go."]).exits(0);
     assert_each_contains(&chat.tool_results(), &["switched off", "nobody is there to ask"]);
@@ -168,6 +168,7 @@ fn the_results_tool_shows_failures_and_lineage_and_stepping_needs_approval() {
         workflow_call("show", "flow"),
         workflow_call("show", "--help"),
         workflow_call("start", "flow"),
+        ("results", json!({"command": "usage", "workflow": "flow.yml"})),
     ]);
     chat.script_calls(&calls);
     chat.project.agac(&["chat", "-a", "flow", "-p", "Why did these fail?"]).exits(0);
@@ -187,6 +188,7 @@ fn the_results_tool_shows_failures_and_lineage_and_stepping_needs_approval() {
             "layers",
             "no workflow `--help`",
             "nobody is there",
+            "test-model",
         ],
     );
     vendor.take();

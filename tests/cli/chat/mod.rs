@@ -15,7 +15,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Mock, Output, Project, Reply, Request};
+use crate::support::{Mock, Output, Project, Reply, Request, wait_until};
 
 const FLOW: &str = "
 actions:
@@ -68,16 +68,6 @@ fn assert_each_contains(results: &[String], parts: &[&str]) {
     for (result, part) in results.iter().zip(parts) {
         assert!(result.contains(part), "no {part:?} in:\n{result}");
     }
-}
-
-fn wait_until(condition: impl Fn() -> bool) {
-    for _ in 0..3000 {
-        if condition() {
-            return;
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
-    panic!("timed out waiting for a condition");
 }
 
 impl ChatFixture {

@@ -7,20 +7,11 @@ use serde_json::json;
 
 use super::{next, run_file, start, task_statuses, typescript_project, write_workflow};
 use crate::running::{echo, numbered};
+#[cfg(unix)]
+use crate::support::wait_until;
 use crate::support::{Mock, Project};
 
 const EMPTY_LOG_STATE: &str = "{ log: [] }";
-
-#[cfg(unix)]
-fn wait_until(condition: impl Fn() -> bool) {
-    for _ in 0..3000 {
-        if condition() {
-            return;
-        }
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
-    panic!("timed out waiting for a condition");
-}
 
 #[test]
 fn a_chain_goes_one_level_at_a_time() {

@@ -11,6 +11,7 @@ use std::path::Path;
 pub(crate) use self::mock::{Mock, Reply, Request};
 pub(crate) use self::project::{Output, Project};
 #[cfg(unix)]
+pub(crate) use self::wait::wait_for_process_to_end;
 pub(crate) use self::wait::wait_until;
 
 /// Returns the text of every file below `folder`, keyed by its relative path.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
-/// Enough polls for about a minute.
-const MAX_POLLS: usize = 6000;
+/// Enough polls for about two minutes.
+const MAX_POLLS: usize = 12_000;
 
 /// Polls `condition`, and returns whether it held before the time ran out.
 pub(super) fn eventually(mut condition: impl FnMut() -> bool) -> bool {
@@ -18,8 +18,17 @@ pub(super) fn eventually(mut condition: impl FnMut() -> bool) -> bool {
 }
 
 /// Blocks until `condition` holds, and fails the test if the time runs out first.
-#[cfg(unix)]
 #[track_caller]
 pub(crate) fn wait_until(condition: impl FnMut() -> bool) {
     assert!(eventually(condition), "the condition never held");
+}
+
+/// Blocks until the process with this id is gone, or only waits for its parent to collect it.
+#[cfg(unix)]
+#[track_caller]
+pub(crate) fn wait_for_process_to_end(id: &str) {
+    wait_until(|| {
+        let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", id]).output();
+        matches!(state.unwrap().stdout.trim_ascii().first(), None | Some(b'Z'))
+    });
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Mock, Output, Project, Reply, Request, files, signal};
+use crate::support::{Mock, Output, Project, Reply, Request, files, signal, wait_until};
 
 const WORKERS_KEY: &str = "sk-only-workers-have-this";
 
@@ -113,16 +113,6 @@ struct TestCluster {
     shared: TempDir,
     model: Mock,
     project: Project,
-}
-
-fn wait_until(condition: impl Fn() -> bool) {
-    for _ in 0..6000 {
-        if condition() {
-            return;
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    panic!("timed out waiting for a condition");
 }
 
 fn numbered(count: u64) -> Value {

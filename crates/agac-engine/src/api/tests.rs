@@ -1,4 +1,4 @@
-//! Tests of the API as a front other than the command line would use it.
+//! Tests of the API as a caller other than the command line would use it.
 
 use std::fs;
 use std::io::Write;
