@@ -14,14 +14,14 @@ pub(super) struct ConfinedPath {
     pub(super) real_path: PathBuf,
     /// The absolute path with all links followed but the last, so it may name a link itself.
     pub(super) entry_path: PathBuf,
-    /// The path as it was asked for, from the project's root and with slashes.
+    /// The path as it was requested, relative to the project's root and with forward slashes.
     pub(super) requested_name: String,
     /// `real_path` in the same form.
     pub(super) real_name: String,
 }
 
-/// Resolves `written` from the project's `root`. `agac_home` is closed even if it lies inside the
-/// project.
+/// Resolves `written`, the path as the model wrote it, against the project's `root`. Paths in
+/// `agac_home` are refused even if that folder is inside the project.
 pub(super) fn confine_path(
     root: &Path,
     agac_home: Option<&Path>,

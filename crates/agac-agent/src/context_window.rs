@@ -7,16 +7,17 @@ use agac_llm::{ChatMessage, ToolResult};
 
 use crate::conversation_options::ConversationOptions;
 
-/// The window that is assumed for a model whose own is not given.
+/// The context window that is assumed if the model's settings give none.
 const DEFAULT_WINDOW_TOKENS: u32 = 128_000;
 /// Most text has this many bytes to a token.
 const TYPICAL_BYTES_PER_TOKEN: usize = 4;
-/// Aiming for this many leaves a quarter of the window for the reply and for dense text.
+/// Budgeting this many bytes per token leaves a quarter of the window for the reply and for dense
+/// text.
 const BUDGET_BYTES_PER_TOKEN: usize = 3;
 const DROPPED_NOTICE: &str =
     "[This output was dropped to save room. Call the tool again if you need it.]";
 const TRUNCATED_NOTICE: &str = "\n[The rest was cut to fit. Ask for a smaller part.]";
-/// The latest results keep at least this much each.
+/// Each tool result of the last message may keep this many bytes, even if that exceeds the budget.
 const MIN_RESULT_BYTES: usize = 1_000;
 
 /// Drops old tool output, then the oldest exchanges, then the ends of the latest output, until the
@@ -44,14 +45,15 @@ pub(super) fn fit_messages<'a>(
         request.drop_old_exchanges();
     }
     request.truncate_latest_results();
-    // Where the window is a guess, the vendor decides.
+    // If the window's size is only a guess, send the request and let the vendor accept or refuse
+    // it.
     if options.context_window.is_some() && request.bytes > window * TYPICAL_BYTES_PER_TOKEN {
         return None;
     }
     Some(request.messages.into())
 }
 
-/// A request that is being shortened. Each step does nothing once it is within its budget.
+/// A request that is being shortened. Each step does nothing once the request is within its budget.
 struct OversizedRequest {
     messages: Vec<ChatMessage>,
     /// The present size, with the system prompt and the tools.
@@ -74,7 +76,8 @@ impl OversizedRequest {
         }
     }
 
-    /// Drops the oldest exchanges. An exchange is a user's message and all up to the next one.
+    /// Drops the oldest exchanges. An exchange is a user's message and everything before the user's
+    /// next message.
     fn drop_old_exchanges(&mut self) {
         let is_from_user = |message: &ChatMessage| matches!(message, ChatMessage::User(_));
         while self.bytes > self.budget
@@ -100,7 +103,7 @@ impl OversizedRequest {
                 continue;
             }
             text.truncate(text.floor_char_boundary(share - TRUNCATED_NOTICE.len()));
-            // Half a line could be taken for a whole one.
+            // Half a line could be mistaken for a whole one.
             if let Some(line_end) = text.rfind('\n')
                 && line_end > share / 2
             {

@@ -10,12 +10,12 @@ use crate::conversation_options::ConversationOptions;
 
 /// Makes a conversation's calls, and decides how they are shown and stored.
 pub trait AgentHost {
-    /// The error with which the host breaks a conversation off.
+    /// The error with which the host aborts a conversation.
     type Exit;
 
     async fn call_model(&self, request: &ChatRequest<'_>) -> Result<ModelAnswer, Self::Exit>;
 
-    /// Gives a result for each call of one turn, in order.
+    /// Runs the tool calls of one turn, and returns a result for each, in order.
     async fn run_tools(&self, calls: &[ToolCall]) -> Result<Vec<ToolResult>, Self::Exit>;
 
     /// Whether a tool has ended the conversation.
@@ -29,7 +29,7 @@ pub trait AgentHost {
 pub enum ConversationStatus {
     /// The model replied with this text, and called no tool.
     Answered(String),
-    /// A tool ended it. See [`AgentHost::is_done`].
+    /// A tool ended the conversation. See [`AgentHost::is_done`].
     Done,
     /// A reply reached the model's limit on output.
     CutOff,
@@ -63,7 +63,7 @@ pub async fn run_conversation<H: AgentHost>(
         let turn = ModelTurn::from_answer(&answer);
         match answer.finish {
             FinishReason::Complete => {}
-            // A call that is cut off may still parse, and mean something else.
+            // A truncated tool call may still parse with another meaning, so it is not run.
             FinishReason::CutOff => return Ok(ConversationStatus::CutOff),
             FinishReason::Refused(reason) => return Ok(ConversationStatus::Refused(reason)),
         }

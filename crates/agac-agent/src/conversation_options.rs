@@ -14,6 +14,6 @@ pub struct ConversationOptions<'a> {
     pub context_window: Option<u32>,
     /// Whether the first message is the task, and so must never be dropped to save room.
     pub is_single_task: bool,
-    /// The most calls to the model.
+    /// The maximum number of calls to the model.
     pub max_iterations: u32,
 }

@@ -1,4 +1,5 @@
-//! Keeps keys out of the errors and the printed lines of a project's functions and MCP servers.
+//! Keeps API keys and other secrets out of the errors and the printed lines of a project's
+//! functions and MCP servers.
 
 use std::sync::{Arc, OnceLock};
 
@@ -28,7 +29,8 @@ impl ErrorMask {
         self.mask().apply(text)
     }
 
-    /// Masks the `raised` and `detail` of a reply that reports an error as its value.
+    /// Masks the `raised` and `detail` fields of a worker's reply that reports an error as its
+    /// value, as a validation or a check does.
     pub fn apply_to_report(&self, report: &mut Value) {
         for name in ["raised", "detail"] {
             if let Some(part) = report.get_mut(name)

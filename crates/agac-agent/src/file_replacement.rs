@@ -1,4 +1,4 @@
-//! Writes a project's file for the assistant, so that no reader ever sees half of it.
+//! Writes a project's file atomically, so that no reader sees a partly written file.
 
 use std::fs;
 use std::io::{self, Write};

@@ -1,4 +1,4 @@
-//! Lets a model work with tools, for `kind: agent` actions, the page's chat and `agac chat`.
+//! Lets a model work with tools, for `kind: agent` actions, the web UI's chat and `agac chat`.
 //! `docs/reference/assistant.md` describes what users see of it.
 //!
 //! This crate is internal to agac and promises no stable API. It may import `agac-base`,
@@ -6,12 +6,13 @@
 //!
 //! - `conversation` is the loop that calls the model and runs its tools. `conversation_options`
 //!   configures it, and `context_window` shortens what it sends.
-//! - `toolbox` holds one agent's rights and checks each call. `tools` has the built-in tools,
+//! - `toolbox` holds one agent's permissions and checks each call. `tools` has the built-in tools,
 //!   [`delegation`] the tool that starts sub-agents, and `tool_arguments` what all tools share.
 //! - `confined_path` and `read_scope` decide which files a tool may reach, and `file_replacement`
 //!   writes one.
-//! - `secret_mask` and `error_mask` hide keys.
-//! - `library` reads a project's souls, skills and memory. [`manual`] is the built-in skill.
+//! - `secret_mask` and `error_mask` hide API keys and other secrets.
+//! - `library` reads a project's souls (personas), skills and memory. [`manual`] is the built-in
+//!   skill.
 //! - [`user_settings`] keeps models, accounts and the assistant's settings outside any project.
 //! - [`mcp`] is the client of a project's MCP servers.
 

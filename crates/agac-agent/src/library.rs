@@ -26,7 +26,7 @@ const MAX_FILE_BYTES: usize = 256 << 10;
 pub enum LibraryKind {
     Soul,
     Skill,
-    /// Its ids are `global` and `workflows/NAME`.
+    /// A memory's id is `global` or `workflows/NAME`.
     Memory,
 }
 
@@ -38,7 +38,7 @@ pub struct LibraryEntry {
     pub description: String,
     pub(crate) tags: Vec<String>,
     pub is_built_in: bool,
-    /// Why it cannot be used.
+    /// Why the entry cannot be used.
     #[serde(rename = "problem")]
     pub error: Option<String>,
 }
@@ -49,7 +49,8 @@ pub struct AgentLibrary {
 }
 
 impl LibraryKind {
-    /// Returns the entry's file, from the project's root. Fails if `id` is not valid for this kind.
+    /// Returns the entry's file, relative to the project's root. Fails if `id` is not valid for
+    /// this kind.
     pub(super) fn relative_path(self, id: &str) -> Result<String> {
         Ok(match (self, id.strip_prefix("workflows/")) {
             (Self::Soul, _) if is_valid_id(id) => format!("assistant/souls/{id}.md"),
@@ -119,7 +120,8 @@ impl AgentLibrary {
         Self { root: root.to_owned() }
     }
 
-    /// Lists the built-in entry, then the project's own by id. A broken one has its `error` set.
+    /// Lists the built-in entry, then the project's entries sorted by id. A broken entry has its
+    /// `error` set.
     pub fn list(&self, kind: LibraryKind) -> Vec<LibraryEntry> {
         let mut ids = self.ids_on_disk(kind);
         ids.retain(|id| id != kind.built_in_id());
@@ -129,6 +131,7 @@ impl AgentLibrary {
     }
 
     fn ids_on_disk(&self, kind: LibraryKind) -> Vec<String> {
+        // A folder that is missing or unreadable has no entries.
         let names_in = |folder: &str| {
             let entries =
                 fs::read_dir(self.root.join("assistant").join(folder)).into_iter().flatten();
@@ -213,7 +216,7 @@ impl AgentLibrary {
         self.path(kind, id).is_ok_and(|path| path.is_file())
     }
 
-    /// The file of a workflow's own memory, from the project's root.
+    /// The file of a workflow's own memory, relative to the project's root.
     pub fn memory_file(workflow: &str) -> Option<String> {
         LibraryKind::Memory.relative_path(&format!("workflows/{workflow}")).ok()
     }

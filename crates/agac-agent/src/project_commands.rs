@@ -1,4 +1,6 @@
-//! What an agent's tools need of the engine, which lies above this crate and so is passed in.
+//! The interface through which an agent's tools use the engine. The engine depends on this crate,
+//! so the caller passes in an implementation. A "stepped run" is one that the user advances a level
+//! of actions at a time.
 
 use std::process::Command;
 
@@ -7,13 +9,14 @@ use futures::future::BoxFuture;
 
 /// The engine's side of the `workflow`, `results` and `patch` tools.
 pub trait ProjectCommands: Send + Sync {
-    /// The id of a stepped run. With no `id`, it is that of the active run.
+    /// Finds the stepped run `id`, or with `None` the active run, and returns its id.
     fn find_run(&self, id: Option<&str>) -> Result<String>;
 
-    /// Answers from the project's files as they are now. Dropping the future ends the query.
+    /// Answers `query` from the project's files as they are now. Dropping the future ends the
+    /// query.
     fn query(&self, query: ProjectQuery) -> BoxFuture<'static, Result<QueryAnswer>>;
 
-    /// The process that does `step`, ready to spawn.
+    /// Builds the command that performs `step`, ready to spawn.
     fn step_process(&self, step: &StepCommand) -> Result<Command>;
 }
 
@@ -24,7 +27,7 @@ pub enum ProjectQuery {
         name: String,
     },
     SteppedRuns,
-    /// Checks one workflow, or else all that are written in YAML.
+    /// Checks one workflow, or with `None` all the workflows that are written in YAML.
     Validation {
         workflow: Option<String>,
     },
@@ -34,7 +37,7 @@ pub enum ProjectQuery {
     Usage {
         workflow: String,
     },
-    /// Lists the failed records of one action, or else of all.
+    /// Lists the failed records of one action, or with `None` of all actions.
     Failures {
         workflow: String,
         action: Option<String>,
@@ -52,7 +55,7 @@ pub enum ProjectQuery {
 }
 
 pub struct QueryAnswer {
-    /// Whether the query had no error and, if it is a check, found none.
+    /// Whether the query had no error and, if it is a validation, found no error in the project.
     pub is_success: bool,
     /// The warnings, the answer and the error, as the command of the same name prints them.
     pub text: String,

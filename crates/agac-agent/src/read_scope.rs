@@ -1,8 +1,9 @@
 //! Decides which files an agent action's `read` tool may open: seed data, and the paths that the
 //! action lists in `read_paths`.
 //!
-//! The action's `context_scope` decides what it sees of a record, so input files and results stay
-//! closed. A "real path" here is an absolute one with every link followed.
+//! The action's `context_scope` decides what it sees of a record, so the tool may not open input
+//! files or results unless `read_paths` names them. A "real path" here is an absolute one with
+//! every link followed.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -19,12 +20,13 @@ use crate::library::{AgentLibrary, LibraryKind};
 /// Where a workflow's records are, by real path.
 struct RecordPaths {
     input_folder: Option<PathBuf>,
-    /// The input files, wherever links lead, and the folders of the store, results and logs.
+    /// The input files, with links resolved, and the folders of the store, results and logs.
     paths: HashSet<PathBuf>,
 }
 
 impl RecordPaths {
     fn from_source(source: &DataSource) -> Self {
+        // If the input cannot be listed, only the generated folders are known to hold records.
         let files = source.list_files().map(|listing| listing.files).unwrap_or_default();
         let paths = files.iter().map(|file| &file.path).chain(&source.generated_folders);
         Self {
@@ -51,7 +53,7 @@ impl RecordPaths {
 /// The files that one agent action may read.
 pub struct ReadScope {
     root: PathBuf,
-    /// The seed folders, and the files of its skills and its memory.
+    /// The paths that need not be listed: the seed folders, and the agent's skills and memory.
     implied_paths: Vec<PathBuf>,
     /// The agent's `read_paths`.
     listed_paths: Vec<PathBuf>,
@@ -105,8 +107,9 @@ impl ReadScope {
         }
     }
 
-    /// Whether the file or folder at a real path may be read. Records are open only below a listed
-    /// path that itself names records, so listing a folder around them does not open them.
+    /// Whether the file or folder at a real path may be read. Records are readable only below a
+    /// listed path that itself names records. Listing a parent folder, such as the project's root,
+    /// is not enough.
     fn is_readable(&self, real: &Path) -> bool {
         let covers = |allowed: &PathBuf| real.starts_with(allowed);
         if self.contains_records(real) {
@@ -118,7 +121,7 @@ impl ReadScope {
                 .filter(names_records)
                 .any(|path| covers(&path));
         }
-        // Another workflow's input is open only through a path that names the file itself, or
+        // Another workflow's input is readable only through a path that names the file itself, or
         // that lies in that workflow's input folder.
         let owners = self.other_records.iter().filter(|other| other.paths.contains(real));
         let input_folders: Vec<_> =

@@ -1,6 +1,6 @@
-//! Finds the keys in a user's settings, the environment and a project's `.env`, and hides them.
-//! This keeps them out of what a model sees, out of transcripts, and out of the environment of the
-//! commands that a model runs.
+//! Finds the API keys and other secrets in a user's settings, the environment and a project's
+//! `.env`, and hides them. This keeps them out of what a model sees, out of transcripts, and out of
+//! the environment of the commands that a model runs.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::user_settings::UserSettings;
 
 pub(crate) const MASK_PLACEHOLDER: &str = "[masked]";
-/// A shorter value is a placeholder, and would also be found in ordinary words.
+/// A shorter value is assumed to be a placeholder, and would also be found in ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
 /// The shortest value that is hidden if its variable's name leaves no doubt that it is a
 /// credential.
@@ -34,14 +34,16 @@ static KEY_VARIABLE_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Replaces known secrets in text with `[masked]`.
 pub struct SecretMask {
-    /// The longest comes first, so that no key is left half shown by one that it contains.
+    /// Sorted longest first. Masking a short secret first would leave visible the rest of a longer
+    /// one that contains it.
     secrets: Vec<String>,
     /// The environment variables that a model's command must not be given.
     pub(super) secret_variables: Vec<String>,
 }
 
 impl SecretMask {
-    /// Builds the mask for data. It leaves values that look like ordinary words.
+    /// Builds the mask for data. It leaves values that look like ordinary words unmasked, unless
+    /// they are configured as keys.
     pub fn new(settings: &UserSettings, location: &ProjectLocation) -> Result<Self> {
         let project = Project::open(&location.with_workflows_dir(None));
         let mut key_variables = named_variables(&project, &KEY_VARIABLE_PATTERN);
@@ -80,8 +82,9 @@ impl SecretMask {
         Ok(Self { secrets, secret_variables })
     }
 
-    /// Builds a stricter mask, for errors and printed lines. They are not data, so it also hides
-    /// what only may be secret, and the forms that a key takes in a URL or in a quoted string.
+    /// Builds a stricter mask, for errors and printed lines. Those are not data, so this mask also
+    /// hides values that are only possibly secret, and the forms that a key takes in a URL or in a
+    /// quoted string.
     pub(crate) fn for_errors(location: &ProjectLocation) -> Self {
         let project = Project::open(&location.with_workflows_dir(None));
         let settings = UserSettings::for_current_user();
@@ -121,7 +124,7 @@ impl SecretMask {
             .fold(text.to_owned(), |text, secret| text.replace(secret, MASK_PLACEHOLDER))
     }
 
-    /// Masks the next chunk of a streamed text, and returns what may be shown now. An end that
+    /// Masks the next chunk of a streamed text, and returns what may be shown now. A suffix that
     /// could be the start of a key stays in `withheld` until the next chunk.
     pub fn apply_to_chunk(&self, withheld: &mut String, chunk: &str) -> String {
         let mut shown = self.apply(&(std::mem::take(withheld) + chunk));
@@ -163,7 +166,7 @@ fn named_variables(project: &Project, pattern: &Regex) -> BTreeSet<String> {
     named
 }
 
-/// Whether a variable's name says that its value is a credential, however plain that looks.
+/// Whether a variable's name says that its value is a credential, however ordinary the value looks.
 fn is_credential_name(name: &str) -> bool {
     const SUFFIXES: [&str; 7] =
         ["API_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"];
@@ -181,13 +184,14 @@ fn has_secret_word(name: &str) -> bool {
             .any(|word| WORDS.split(' ').any(|known| word.eq_ignore_ascii_case(known)))
 }
 
-/// Whether a value is a plain word or names a file, so that an error needs it and it is no secret.
+/// Whether a value is a plain word or names a file, in which case it is unlikely to be secret and
+/// helps to explain an error.
 fn is_word_or_path(value: &str) -> bool {
     is_plain_word(value) || Path::new(value).exists()
 }
 
-/// Returns the value, and what an error may quote of it: a line, or the token in `Bearer TOKEN` or
-/// in a URL.
+/// Returns the value, and the parts of it that an error may quote: a line, or the token in
+/// `Bearer TOKEN` or in a URL.
 fn quotable_parts(value: &str) -> Vec<String> {
     let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_SECRET_BYTES);
     let words = value.split(|c: char| c.is_whitespace() || "/?&=:@;,\"'".contains(c));
@@ -195,7 +199,8 @@ fn quotable_parts(value: &str) -> Vec<String> {
     [value].into_iter().chain(lines).chain(tokens).map(Into::into).collect()
 }
 
-/// Returns a secret as it is, as in a quoted string, and as in a URL's path or query.
+/// Returns a secret unchanged, escaped for a quoted string, and percent-encoded for a URL's path or
+/// query.
 fn encoded_forms(secret: &str) -> BTreeSet<String> {
     let percent_encoded = |unescaped: &str| {
         let encode = |byte: u8| {
@@ -239,8 +244,8 @@ fn suspected_secret(name: &str, value: &str) -> Option<String> {
     reqwest::Url::parse(value).ok()?.password().map(Into::into)
 }
 
-/// Whether a value is a word such as `postgres` or `customer_id`. To mask it would spoil the
-/// records that have that word.
+/// Whether a value is a word such as `postgres` or `customer_id`. Masking it would corrupt the
+/// records that contain that word.
 fn is_plain_word(value: &str) -> bool {
     const MAX_WORD_BYTES: usize = 12;
     const MAX_VALUE_BYTES: usize = 24;

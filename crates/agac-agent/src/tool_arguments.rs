@@ -16,10 +16,11 @@ pub fn build_tool_spec(
     ToolSpec { name: name.into(), description: description.into(), parameters }
 }
 
-/// Reads the arguments of a call, and allows for the ways in which models stray from a schema.
+/// Reads the arguments of a call, and tolerates the common ways in which models deviate from a
+/// schema.
 pub fn parse_arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
     let written = match call.arguments.trim() {
-        // Models write nothing at all where there is no argument.
+        // Models may send an empty string for a call with no arguments.
         "" => "{}",
         written => written,
     };
@@ -29,7 +30,7 @@ pub fn parse_arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
     serde_json::from_value(fields.into()).context("the arguments do not fit the tool")
 }
 
-/// Removes nulls, which models write for what they leave out, and turns `30.0` into `30`. Nested
+/// Removes nulls, which models write for omitted arguments, and turns `30.0` into `30`. Nested
 /// values are a tool's data, and stay as they are.
 pub(crate) fn normalize_arguments(fields: &mut Map<String, Value>) {
     fields.retain(|_, value| !value.is_null());

@@ -1,6 +1,6 @@
-//! Holds one agent's rights, and guards each call of a tool: it checks the settings and the user's
-//! role, asks for approval, writes the audit log and masks the result. `tools/dispatch.rs` picks
-//! the built-in tool that a call names.
+//! Holds one agent's permissions, and guards each call of a tool: it checks the settings and the
+//! user's role, asks for approval, writes the audit log and masks the result. `tools/dispatch.rs`
+//! picks the built-in tool that a call names.
 
 use std::sync::Arc;
 
@@ -22,14 +22,14 @@ use crate::user_settings::{UserRole, UserSettings};
 const MAX_AUDITED_ARGUMENT_CHARS: usize = 2_000;
 const MAX_AUDITED_NAME_CHARS: usize = 100;
 
-/// One agent's tools and rights. The settings are read again for each call.
+/// One agent's tools and permissions. The settings are read again for each call.
 #[derive(Clone)]
 pub struct Toolbox {
     pub location: ProjectLocation,
     pub commands: Arc<dyn ProjectCommands>,
     pub user_settings: UserSettings,
     pub mask: Arc<SecretMask>,
-    /// Who the audit log says is acting.
+    /// The name under which the audit log records the agent's calls.
     pub actor: String,
     pub role: UserRole,
     /// Whether risky calls need a person's approval.
@@ -40,7 +40,7 @@ pub struct Toolbox {
     pub skills: Option<Vec<String>>,
     /// The agent's own policy, which judges each command together with the policy in the settings.
     pub bash_policy: Option<BashPolicy>,
-    /// With `None`, `read` reaches the whole project.
+    /// The files that the `read` tool may open. With `None`, it may open the whole project.
     pub read_scope: Option<Arc<ReadScope>>,
     /// The paths that `patch` may change without approval, besides those in the settings.
     pub write_paths: Vec<String>,
@@ -69,7 +69,7 @@ pub trait Approver {
     async fn approve(&self, approval: &ApprovalRequest) -> Result<(), &'static str>;
 }
 
-/// Refuses every request. It serves agents that work with nobody there to ask.
+/// Refuses every request. It is for agents that run unattended.
 pub struct RejectingApprover;
 
 impl Approver for RejectingApprover {

@@ -38,7 +38,7 @@ pub(super) struct McpConnection {
     /// The tools that the server listed when it started.
     pub(super) tools: Vec<ToolSpec>,
     process: McpProcess,
-    /// Whether a call has timed out or lost its pipe.
+    /// Whether a call has timed out, or the pipe to the server closed during one.
     may_be_stuck: AtomicBool,
 }
 
@@ -62,7 +62,8 @@ impl McpConnection {
             }
             Ok(Some(Err(error))) => {
                 match timeout(OUTPUT_DRAIN_TIMEOUT, process.wait_for_exit()).await {
-                    // The status may say nothing, as a healthy server exits when its pipes close.
+                    // Report the error too: the status alone may not explain the failure, as a
+                    // healthy server also exits when its pipes close.
                     Ok(status) => format!("{status}; {error}"),
                     Err(_) => error.to_string(),
                 }
@@ -142,10 +143,11 @@ impl McpConnection {
         McpCallFailure { cause, detail: self.process.output_tail(), hint: None }
     }
 
-    /// Ends the session and waits for the server to exit. One that takes too long is killed.
+    /// Ends the session and waits for the server to exit. A server that takes too long is killed.
     pub(super) async fn close(self) {
         let Self { session, process, .. } = self;
         let exit = async {
+            // If this fails or times out, dropping `process` kills the server.
             let _ = session.cancel().await;
             process.wait_for_exit().await;
         };

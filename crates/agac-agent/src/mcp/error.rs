@@ -15,7 +15,7 @@ pub enum McpError {
 pub struct McpCallFailure {
     /// A short summary, which is the same for calls that fail in the same way.
     pub cause: String,
-    /// What is particular to this call.
+    /// The details that are specific to this call.
     pub detail: Option<String>,
     pub hint: Option<String>,
 }

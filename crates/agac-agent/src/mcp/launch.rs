@@ -1,5 +1,5 @@
-//! Builds the command that starts an MCP server, and hides the secrets that it is given in all that
-//! the server sends back.
+//! Builds the command that starts an MCP server, and masks the server's secrets in the messages and
+//! results that it sends back.
 
 use agac_base::error::UserError;
 use agac_base::secret;
@@ -35,22 +35,22 @@ const INHERITED_VARIABLES: &[&str] = if cfg!(windows) {
     &["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"]
 };
 
-/// Hiding anything shorter would garble messages, and guard nothing.
+/// Masking a shorter value would garble messages and protect nothing.
 const MIN_MASKED_BYTES: usize = 4;
-/// A shorter value is not taken for a key, whatever its variable's name.
+/// A shorter value is not treated as a key, whatever its variable's name.
 const MIN_SECRET_BYTES: usize = 8;
 
 /// What must be hidden in one server's messages and results.
 pub(super) struct McpServerSecrets {
     /// The name and value of each `${VARIABLE}` that was filled in, the longest value first.
     variables: Vec<(String, String)>,
-    /// The keys that are written out in the server's `env`.
+    /// The keys that appear literally in the server's `env`, and not as a `${VARIABLE}`.
     literal_keys: Vec<String>,
     /// This hides the keys that the server found for itself, such as by reading `.env`.
     mask: ErrorMask,
 }
 
-/// Returns the command that starts a server, and what must be hidden in all that the server says.
+/// Returns the command that starts a server, and the secrets to mask in the server's output.
 pub(super) fn build_command(
     server: &McpServer,
     location: &ProjectLocation,
@@ -63,12 +63,12 @@ pub(super) fn build_command(
     command.args(line.args).current_dir(line.folder).env_clear().envs(inherited).envs(line.env);
 
     let mut variables = line.variables;
-    // One value may hold another.
+    // Replace the longest value first, because it may contain a shorter one.
     variables.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
     let mut literal_keys = Vec::new();
     for (name, value) in &server.env {
-        let is_written_out = !value.contains("${") && value.len() >= MIN_SECRET_BYTES;
-        if is_written_out && secret::is_secret_name(name) {
+        let is_long_literal = !value.contains("${") && value.len() >= MIN_SECRET_BYTES;
+        if is_long_literal && secret::is_secret_name(name) {
             literal_keys.push(value.clone());
         }
     }
@@ -86,7 +86,8 @@ impl McpServerSecrets {
         self.mask.apply(&text)
     }
 
-    /// Replaces only the values that seem secret, since in a result a folder or a region is data.
+    /// Replaces filled-in values in a tool's result with their `${VARIABLE}`, but only those that
+    /// look secret. Other values, such as a folder or a region, are legitimate data there.
     pub(super) fn mask_result(&self, value: &mut Value) {
         let is_secret = |name: &str, value: &str| {
             secret::is_secret_name(name) && value.len() >= MIN_SECRET_BYTES

@@ -18,8 +18,8 @@ use super::connection::McpConnection;
 use super::error::McpError;
 use super::tool_result::McpToolResult;
 
-/// The result of starting one server, or `None` before that. The lock is held while the server
-/// starts, so that it starts once. A failed start is not tried again.
+/// The result of starting one server, or `None` if it has not been started. The lock is held while
+/// the server starts, so that it starts once. A failed start is not tried again.
 type ServerSlot = tokio::sync::Mutex<Option<Result<Arc<McpConnection>, UserError>>>;
 
 /// The servers of one run. Each starts at its first use.

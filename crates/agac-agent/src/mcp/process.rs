@@ -35,7 +35,8 @@ impl McpProcess {
         secrets: McpServerSecrets,
     ) -> io::Result<(Self, McpPipes)> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // In a group of its own, Ctrl-C does not reach it, so the call in flight can finish.
+        // In its own process group, the server does not receive Ctrl-C, so the call in flight can
+        // finish.
         #[cfg(unix)]
         command.process_group(0);
         let mut child = command.kill_on_drop(true).spawn()?;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::launch::McpServerSecrets;
 
-/// What a tool returned, with secrets masked and without images or audio.
+/// What a tool returned, without images or audio, and with the secret `${VARIABLE}` values masked.
 pub struct McpToolResult {
     structured: Option<Value>,
     texts: Vec<String>,
@@ -47,7 +47,7 @@ impl McpToolResult {
         match objects.len() {
             0 => json!({ "result": self.texts.join("\n") }),
             1 => objects.remove(0),
-            // Several objects are a list, of which none may be lost.
+            // Several objects are kept as a list, so that none is lost.
             _ => json!({ "result": objects }),
         }
     }

@@ -1,5 +1,5 @@
 //! Runs a program for a tool, with a time limit, and captures its output with keys masked. On Unix,
-//! every process that the program starts is killed when it ends.
+//! the program's whole process group is killed when the program ends.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -20,7 +20,7 @@ const SHOWN_CHARS_PER_END: usize = MAX_OUTPUT_CHARS / 2 - 20;
 /// How much is kept of each end. It is more than is shown, so that no key is cut before masking.
 const MAX_BYTES_PER_END: usize = 3 * MAX_OUTPUT_CHARS;
 const READ_BUFFER_BYTES: usize = 16 << 10;
-/// How long what the program wrote before its end may take to arrive.
+/// How long to wait for remaining output after the program exits.
 const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct ChildOutput {
@@ -57,6 +57,7 @@ pub(super) async fn run(
             () = toolbox.stop.cancelled() => "it was stopped".into(),
         };
         terminate(&child);
+        // A program that outlasts `grace` is killed below, when `group` and `child` are dropped.
         let _ = timeout(grace, child.wait()).await;
         Err(reason)
     };
@@ -127,7 +128,8 @@ pub(super) fn mask_and_shorten(toolbox: &Toolbox, text: &str) -> String {
     text
 }
 
-/// A process group that is killed when this is dropped. Its leader kills it if agac dies first.
+/// A process group that is killed when this is dropped. The group's leader is a helper shell, which
+/// kills the group if agac dies first.
 struct ProcessGroupGuard(#[cfg(unix)] Child);
 
 #[cfg(unix)]
@@ -146,7 +148,8 @@ impl ProcessGroupGuard {
 impl Drop for ProcessGroupGuard {
     fn drop(&mut self) {
         if let Some(leader) = self.0.id() {
-            // SAFETY: it takes no pointer. The leader is not reaped, so its id is still ours.
+            // SAFETY: `killpg` takes no pointer. The leader is not reaped, so its id cannot have
+            // been reused.
             unsafe { libc::killpg(leader.cast_signed(), libc::SIGKILL) };
         }
     }
@@ -155,7 +158,8 @@ impl Drop for ProcessGroupGuard {
 #[cfg(unix)]
 fn terminate(child: &Child) {
     if let Some(id) = child.id() {
-        // SAFETY: it takes no pointer. The child is not reaped, so its id is still ours.
+        // SAFETY: `kill` takes no pointer. The child is not reaped, so its id cannot have been
+        // reused.
         unsafe { libc::kill(id.cast_signed(), libc::SIGTERM) };
     }
 }

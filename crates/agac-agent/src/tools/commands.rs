@@ -1,5 +1,6 @@
 //! The tools that reach agac itself: `workflow` lists, shows and steps workflows, and `results`
-//! reads what runs have stored. A step runs as a process, so that it can be stopped.
+//! reads what runs have stored. A step (one level of a workflow's actions) runs as a child process,
+//! so that it can be stopped.
 
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 const STEP_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// How long a step that is stopped gets to store the calls in flight.
 const STOP_GRACE_PERIOD: Duration = Duration::from_secs(30);
-/// The exit code of a run that has paused, and so has done as it was asked.
+/// The exit code of a run that has paused, which counts as success here.
 const PAUSED_EXIT_CODE: i32 = 4;
 
 /// Asks the engine, and masks the keys in its answer.
@@ -31,8 +32,8 @@ pub(super) async fn query(toolbox: &Toolbox, query: ProjectQuery) -> Result<Quer
     Ok(QueryAnswer { text: child::mask_and_shorten(toolbox, &answer.text), ..answer })
 }
 
-async fn query_text(toolbox: &Toolbox, wanted: ProjectQuery) -> Result<String> {
-    let QueryAnswer { is_success, text } = query(toolbox, wanted).await?;
+async fn query_text(toolbox: &Toolbox, project_query: ProjectQuery) -> Result<String> {
+    let QueryAnswer { is_success, text } = query(toolbox, project_query).await?;
     ensure!(is_success, "{}", text.trim());
     Ok(text)
 }
@@ -73,7 +74,7 @@ pub(crate) async fn run_workflow_tool(
         WorkflowToolCommand::Start => {
             run_step(toolbox, StepCommand::Start { workflow: target_workflow()? }, approver).await
         }
-        // The approval names the run, so another that becomes active meanwhile is not stepped.
+        // The approval names the run, so another run that becomes active meanwhile is not stepped.
         WorkflowToolCommand::Next => {
             let run = toolbox.commands.find_run(target.as_deref())?;
             run_step(toolbox, StepCommand::Next { run }, approver).await
@@ -138,7 +139,7 @@ pub(crate) async fn run_results_tool(toolbox: &Toolbox, args: ResultsToolArgs) -
          only `status` and `usage` are open"
     );
     let action = action.filter(|name| !name.is_empty());
-    let wanted = match command {
+    let project_query = match command {
         ResultsToolCommand::Status => ProjectQuery::Status { workflow },
         ResultsToolCommand::Usage => ProjectQuery::Usage { workflow },
         ResultsToolCommand::Failures => ProjectQuery::Failures { workflow, action },
@@ -153,5 +154,5 @@ pub(crate) async fn run_results_tool(toolbox: &Toolbox, args: ResultsToolArgs) -
             ProjectQuery::Lineage { workflow, record }
         }
     };
-    query_text(toolbox, wanted).await
+    query_text(toolbox, project_query).await
 }

@@ -18,7 +18,8 @@ struct ReadSchemaToolArgs {
 }
 
 impl Toolbox {
-    /// Describes the built-in tools that the agent may call now, and that have something to offer.
+    /// Describes the built-in tools that the agent may call now. The tools for skills and for
+    /// remote nodes are left out if there are no skills or no nodes.
     pub fn available_specs(&self) -> Result<Vec<ToolSpec>> {
         let has_skills = !skills::available_skills(self)?.is_empty();
         let has_nodes = !self.user_settings.nodes()?.is_empty();

@@ -1,6 +1,6 @@
 //! The `patch` tool: it creates a project's file, replaces one piece of it, or deletes it. A person
-//! approves the diff unless the path is listed as writable, and the model then learns what
-//! `agac validate` says of the change.
+//! approves the diff unless the path is listed as writable, and the model is then given the output
+//! of `agac validate`.
 
 use std::fs;
 use std::path::Path;
@@ -19,14 +19,14 @@ use crate::{ApprovalRequest, Approver, Toolbox};
 
 const MAX_FILE_BYTES: u64 = 10 << 20;
 const BOM: &str = "\u{feff}";
-/// After this long, a coarser diff is shown.
+/// If computing the diff takes longer than this, a coarser diff is shown.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 /// A workflow may depend on a file with one of these endings.
 const VALIDATED_SUFFIXES: [&str; 8] =
     [".yml", ".yaml", ".md", ".json", ".py", ".j2", ".jinja", ".jinja2"];
 
-/// This is held from the last read of a file until it is written, so that no agent undoes another's
-/// edit.
+/// Held from the last read of a file until it is written, so that agents in this process cannot
+/// undo each other's edits.
 static WRITE_LOCK: Mutex<()> = Mutex::new(());
 
 #[derive(Deserialize)]
@@ -149,7 +149,7 @@ fn replace_once(
     let old =
         old_string.as_deref().filter(|old| !old.is_empty()).context("give the `old_string`")?;
     let new = new_string.as_deref().context("give the `new_string`")?;
-    // `read` shows no line ends, so the model cannot know which the file has.
+    // The `read` tool strips line endings, so the model cannot know whether the file uses CRLF.
     let to_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
     let uses_crlf = before.contains("\r\n") && before.contains(&to_crlf(old));
     let with_line_ends = |text: &str| if uses_crlf { to_crlf(text) } else { text.to_owned() };
@@ -164,8 +164,8 @@ fn replace_once(
     }
 }
 
-/// Whether the user has listed the file, or a folder around it, as one to change without asking.
-/// A link in such a folder does not extend that to the file that it leads to.
+/// Whether the user has listed the file, or a parent folder, as one to change without asking. A
+/// link in such a folder does not extend that permission to its target.
 fn is_writable_without_approval(toolbox: &Toolbox, file: &ConfinedPath) -> Result<bool> {
     let in_settings = toolbox.user_settings.config()?.tool_policy.write_paths;
     let root = toolbox.location.root.canonicalize()?;

@@ -41,7 +41,7 @@ pub(crate) async fn run(toolbox: &Toolbox, arguments: ReadToolArgs) -> Result<St
             let listing = list_folder(&real_path, scope.as_deref())?;
             return read_numbered_lines(Cursor::new(listing), offset, limit);
         }
-        // Opening a pipe would never return.
+        // Opening a named pipe could block for ever.
         ensure!(file_type.is_file(), "it is not a file");
         let decoded = DecodeReaderBytes::new(File::open(&real_path)?);
         read_numbered_lines(BufReader::new(decoded), offset, limit)
@@ -66,7 +66,7 @@ fn list_folder(folder: &Path, scope: Option<&ReadScope>) -> io::Result<String> {
 }
 
 /// Reads up to `limit` lines from line `offset`, which counts from 1. If there is more, the text
-/// ends with a notice that says where to go on.
+/// ends with a notice that says where to continue.
 fn read_numbered_lines(mut reader: impl BufRead, offset: usize, limit: usize) -> Result<String> {
     for number in 1..offset {
         ensure!(reader.skip_until(b'\n')? > 0, "it ends at line {}", number - 1);

@@ -1,5 +1,5 @@
 //! The `list_remote_nodes` and `remote_agent` tools. A node is an `agac ui` server on another
-//! machine. `remote_agent` opens a chat session there through the same HTTP routes as the page,
+//! machine. `remote_agent` opens a chat session there through the same HTTP routes as the web UI,
 //! sends one message, and waits for the answer.
 
 use std::time::Duration;
@@ -20,11 +20,11 @@ use crate::Toolbox;
 use crate::user_settings::RemoteNode;
 
 const MAX_ANSWER_CHARS: usize = 10_000;
-/// The most that is read of one reply or stream.
+/// The maximum that is read of one response or event stream.
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
 const MAX_ATTEMPTS: u32 = 3;
 const MAX_ERROR_CHARS: usize = 500;
-/// The most that is quoted of a command or path for which the node needed approval.
+/// The maximum that is quoted of a command or path for which the node needed approval.
 const MAX_SUBJECT_CHARS: usize = 200;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -68,7 +68,8 @@ pub(crate) async fn ask_node(toolbox: &Toolbox, arguments: RemoteAgentToolArgs) 
     answer.with_context(|| format!("the node `{name}`"))
 }
 
-/// One chat session on a node. This side chooses its id, so any request may safely be repeated.
+/// One chat session on a node. The client chooses the session's id, so any request may safely be
+/// repeated.
 struct RemoteNodeSession<'a> {
     node: &'a RemoteNode,
     origin: String,
@@ -79,7 +80,7 @@ struct RemoteNodeSession<'a> {
 impl<'a> RemoteNodeSession<'a> {
     fn new(node: &'a RemoteNode, environment: &Environment) -> Result<Self> {
         let url = Url::parse(&node.url)?;
-        // The settings take plain HTTP only on loopback.
+        // The settings allow plain HTTP only for loopback addresses, so `http` means a local node.
         let client = if url.scheme() == "http" {
             http_client::local_builder()
         } else {
@@ -135,6 +136,7 @@ impl<'a> RemoteNodeSession<'a> {
         if status.is_success() {
             return Ok(response);
         }
+        // The body only adds detail to the error, so an unreadable one is treated as empty.
         let body = body_chunks(response).filter_map(async |chunk| chunk.ok()).concat().await;
         let body = serde_json::from_slice::<Value>(&body).unwrap_or_default();
         let message = body["error"]["message"].as_str().unwrap_or_default();
@@ -153,6 +155,7 @@ impl<'a> RemoteNodeSession<'a> {
             let response = self.send_with_retries(Method::GET, path, None).await?;
             let mut events = Box::pin(body_chunks(response).eventsource());
             while let Some(Ok(event)) = events.next().await {
+                // An event that is not JSON becomes null, which is ignored.
                 let entry: Value = serde_json::from_str(&event.data).unwrap_or_default();
                 if entry["type"] == "done" {
                     return progress.into_answer(&entry);
@@ -163,8 +166,8 @@ impl<'a> RemoteNodeSession<'a> {
         }
     }
 
-    /// Asks the node to stop. A failure is ignored: the node may be out of reach, which the error
-    /// of [`Self::ask`] then says.
+    /// Asks the node to stop. A failure is ignored: the node may be unreachable, and the caller
+    /// already has an error to report.
     async fn cancel(&self) {
         let path = format!("/{}/cancel", self.id);
         let request = self.build_request(Method::POST, path, Some(&json!({})));
@@ -172,7 +175,7 @@ impl<'a> RemoteNodeSession<'a> {
     }
 }
 
-/// What a remote session's events have said so far.
+/// The state collected from a remote session's events so far.
 #[derive(Default)]
 struct RemoteProgress {
     /// The number of the last entry, after which a new stream resumes.

@@ -1,6 +1,7 @@
 //! What a model is told of each built-in tool: its name, its purpose and its arguments.
 //!
-//! This text is part of each request, and a stored call is found by its request.
+//! This text is part of each request, and a stored call is looked up by its request, so editing the
+//! text prevents stored calls from being reused.
 
 use agac_llm::ToolSpec;
 use serde_json::{Value, json};

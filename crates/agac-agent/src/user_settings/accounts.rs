@@ -1,5 +1,5 @@
 //! Reads and changes `users.json`: the people who may sign in to `agac ui` with a password, and
-//! their API tokens. A method's `actor` is who the audit log says made the change.
+//! their API tokens. The `actor` parameter is the name under which the audit log records a change.
 
 use std::collections::BTreeMap;
 
@@ -129,7 +129,8 @@ impl UserAccounts {
         Ok(users.get(name).cloned())
     }
 
-    /// Makes a token that acts as the user. It cannot be read again.
+    /// Makes a token that acts as the user. Only its hash is stored, so the token cannot be shown
+    /// again.
     pub fn add_token(&self, actor: &str, name: &str) -> Result<String> {
         let mut bytes = [0; TOKEN_RANDOM_BYTES];
         getrandom::fill(&mut bytes)
@@ -163,12 +164,12 @@ impl UserAccounts {
         })
     }
 
-    /// Returns the name of the user whom a token stands for, and the role that they have now.
+    /// Returns the name of the user who owns a token, and the role that they have now.
     pub fn find_by_token(&self, token: &str) -> Result<Option<(String, UserRole)>> {
         let given = blake3::hash(token.as_bytes());
-        // Hashes are compared in constant time.
-        let is_given_token = |token: &UserApiToken| {
-            blake3::Hash::from_hex(&token.hash).is_ok_and(|hash| hash == given)
+        // `blake3::Hash` compares in constant time.
+        let is_given_token = |stored: &UserApiToken| {
+            blake3::Hash::from_hex(&stored.hash).is_ok_and(|hash| hash == given)
         };
         let owner = self
             .load_all()?

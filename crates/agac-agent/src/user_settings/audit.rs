@@ -16,7 +16,7 @@ const AUDIT_FILE: &str = "audit.jsonl";
 const MAX_FILE_BYTES: u64 = 10 << 20;
 /// How many older files are kept. `audit.1.jsonl` is the latest of them.
 const MAX_ROTATED_FILES: u32 = 4;
-/// Longer details are cut, so that one event cannot push all the others out.
+/// Longer details are cut, so that one event cannot rotate all the others out of the log.
 const MAX_DETAILS_CHARS: usize = 32_000;
 const MAX_ACTOR_CHARS: usize = 200;
 

@@ -42,7 +42,7 @@ pub struct ToolPolicy {
     /// Whether each tool is switched on, by name.
     pub tools: BTreeMap<String, bool>,
     pub bash: BashPolicy,
-    /// The paths that `patch` may change without approval, from a project's root.
+    /// The paths that `patch` may change without approval, relative to a project's root.
     pub write_paths: Vec<String>,
 }
 
@@ -153,8 +153,8 @@ impl UserSettings {
         Ok(config)
     }
 
-    /// Changes some settings, and loses nothing that another writer does meanwhile. The settings
-    /// need only be right afterwards, so a change can fix them.
+    /// Applies `change` under the settings' lock, so that no other writer's change is lost. Only
+    /// the result is validated, so `change` can fix invalid settings.
     pub fn update_config(
         &self,
         actor: &str,
@@ -166,6 +166,8 @@ impl UserSettings {
         self.save_config(&lock, actor, &config)
     }
 
+    /// Reads the configuration without validating it. The `allow` that agac 0.1.0 wrote by default
+    /// is read as `ask`.
     fn unchecked_config(&self) -> Result<AssistantConfig> {
         let mut config: AssistantConfig = self.read_json(CONFIG_FILE)?;
         let default_behavior = &mut config.tool_policy.bash.default_behavior;

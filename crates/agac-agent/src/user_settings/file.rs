@@ -88,7 +88,7 @@ impl SettingsLock {
         let write = || {
             let versioned = VersionedSettingsFile { version: FORMAT_VERSION, content };
             let text = serde_json::to_string_pretty(&versioned)?;
-            // Only its owner can read a temporary file.
+            // `NamedTempFile` is readable only by its owner, and keeps that mode when persisted.
             let mut temp = tempfile::NamedTempFile::new_in(&self.folder)?;
             writeln!(temp, "{text}")?;
             temp.as_file().sync_all()?;
@@ -99,7 +99,7 @@ impl SettingsLock {
     }
 }
 
-/// Opens a file for appending. A new one can be read only by its owner.
+/// Opens a file for appending. A new file can be read only by its owner.
 pub(super) fn open_for_append(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]

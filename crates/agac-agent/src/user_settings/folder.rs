@@ -35,7 +35,8 @@ impl UserSettings {
         self.agac_home.as_deref()
     }
 
-    /// Returns the folder of a user's chats, from `assistant/`. `None` means the local admin.
+    /// Returns the folder of a user's chats, relative to `assistant/`. `None` means the local
+    /// admin.
     pub fn sessions_dir(user: Option<&str>) -> PathBuf {
         let digest = |name: &str| DigestBuilder::new().add_part(name).finish().to_string();
         Path::new("sessions").join(user.map_or("local".into(), digest))
@@ -63,7 +64,7 @@ impl UserSettings {
     }
 }
 
-/// Creates `folder`, and closes `assistant_dir` to others in case it was made by hand.
+/// Creates `folder`, and restricts `assistant_dir` to its owner in case it was made by hand.
 #[cfg(unix)]
 fn create_for_owner(assistant_dir: &Path, folder: &Path) -> io::Result<()> {
     use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -82,7 +83,8 @@ fn create_for_owner(_assistant_dir: &Path, folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)
 }
 
-/// Reads a non-empty variable of the process. A project's `.env` has no say in these settings.
+/// Reads a non-empty environment variable of the process. A project's `.env` is deliberately not
+/// consulted for these settings.
 pub(super) fn user_env_var(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }

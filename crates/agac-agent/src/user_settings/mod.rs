@@ -1,7 +1,7 @@
 //! What the assistant keeps outside every project, in `$AGAC_HOME/assistant`: its configuration,
 //! models, remote nodes, user accounts and audit log.
 //!
-//! [`UserSettings`] stands for that folder, and each module adds the methods for its own file.
+//! [`UserSettings`] is a handle to that folder, and each module adds the methods for its own file.
 //! Files are read for each use, so a change takes effect at once.
 
 mod accounts;

@@ -1,5 +1,5 @@
 //! Reads, checks and changes `models.json`: the models that the assistant may use, and their keys.
-//! A method's `actor` is who the audit log says made the change.
+//! The `actor` parameter is the name under which the audit log records a change.
 
 use std::fmt;
 use std::path::Path;
@@ -21,7 +21,7 @@ use super::validation::{
 
 const MODELS_FILE: &str = "models.json";
 const MAX_NAME_BYTES: usize = 256;
-/// The highest price that is taken, in dollars for a million tokens.
+/// The highest price that is accepted, in dollars for a million tokens.
 const MAX_PRICE: f64 = 1e6;
 
 /// One model as the user has set it up.
@@ -182,11 +182,11 @@ impl ModelEntry {
         Ok(())
     }
 
-    /// Whether a key that was stored for `old` is meant for this too.
+    /// Whether a key that was stored for `old` also applies to this entry.
     fn keeps_key_of(&self, old: &Self) -> bool {
         Vendor::parse(&self.provider) == Vendor::parse(&old.provider)
             && self.base_url == old.base_url
-            // A stored key would win over the variable that has just been named.
+            // A stored key would take precedence over the variable that has just been named.
             && (self.api_key_variable.is_none() || self.api_key_variable == old.api_key_variable)
     }
 }
@@ -267,7 +267,8 @@ impl UserSettings {
         Ok(())
     }
 
-    /// Removes a model. No other takes over as the default, since it may cost more.
+    /// Removes a model. If it was the default, no other model replaces it, since that one may cost
+    /// more.
     pub fn remove_model(&self, actor: &str, id: &str) -> Result<()> {
         let lock = self.lock()?;
         let mut models = self.models()?;

@@ -8,7 +8,8 @@ struct ModelPreset {
     name: &'static str,
     provider: &'static str,
     model: &'static str,
-    /// This is `None` for a server of the user's own, where it depends on how that was started.
+    /// This is `None` for a server of the user's own, whose window depends on how the server was
+    /// started.
     context_window: Option<u32>,
     supports_thinking: bool,
 }

@@ -9,12 +9,12 @@ use agac_workflow::plan::agent_names::is_valid_id;
 use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
-/// The most that a message quotes of a name that is not valid.
+/// The maximum that a message quotes of a name that is not valid.
 pub(super) const MAX_QUOTED_NAME_CHARS: usize = 40;
-/// The most that a message quotes of an id that was not found. No valid id is longer.
+/// The maximum that a message quotes of an id that was not found. No valid id is longer.
 pub(super) const MAX_QUOTED_ID_CHARS: usize = 128;
 const MAX_SECRET_BYTES: usize = 8192;
-/// A query parameter whose name holds one of these words is taken for a credential.
+/// A query parameter whose name holds one of these words is treated as a credential.
 const CREDENTIAL_WORDS: [&str; 6] = ["key", "token", "secret", "password", "auth", "sig"];
 
 /// Checks an id. `what` names it in the message, as in "a model's id".
