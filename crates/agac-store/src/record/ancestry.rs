@@ -1,6 +1,6 @@
-//! Walks the records that lie above an action's input: those that earlier actions made on the way
-//! to it. No record holds a list of them, so a long workflow takes time and memory in proportion to
-//! its length.
+//! Walks the records "above" an action's input: its ancestors, which earlier actions produced. A
+//! record points only to its parents, and holds no list of all its ancestors, so that time and
+//! memory grow linearly with a workflow's length.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,7 +9,8 @@ use agac_workflow::plan::ActionId;
 
 use super::{ActionInput, Outcome, Record};
 
-/// The answers to common questions about all the records above an input, which spare a walk.
+/// Precomputed facts about all the records above an input, so that common queries need no walk. A
+/// "file tool" is an action that is given all the records of an input file at once.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct AncestrySummary {
     /// Whether the task of any of them is outdated.
@@ -20,7 +21,7 @@ pub(super) struct AncestrySummary {
     pub(super) has_differing_fields: bool,
     /// Whether any of them has an id other than its row's.
     pub(super) has_other_guid: bool,
-    /// The last file tool, and the place that it gave the record.
+    /// The last file tool above, and the record's position in that tool's output.
     pub(super) rank: Option<(ActionId, u64)>,
 }
 
@@ -69,7 +70,8 @@ struct NearestAncestors<'a> {
     parents: std::slice::Iter<'a, Arc<Record>>,
     /// The records whose parents are yet to come.
     queue: VecDeque<&'a Record>,
-    /// Whether each action's record has been returned, since branches meet again above a join.
+    /// Whether each action's record has been returned. The branches of a join share ancestors,
+    /// which must be returned only once.
     visited: Vec<bool>,
 }
 

@@ -1,13 +1,13 @@
-//! Keeps an earlier result in force while the attempt to renew it has failed or is still waiting
-//! for an answer, so that asking for new answers never loses a good one.
+//! Keeps using an earlier result while the attempt to redo it has failed or is still waiting for an
+//! answer, so that asking for new answers never loses a good one.
 
 use super::freshness::{self, Facts, Freshness, StaleReason};
 use super::{Outcome, RunTask, Task};
 
 impl Task {
-    /// Carries over what must outlast `earlier`, which this task replaces. A task that has failed
-    /// or is parked keeps the result that it was meant to renew, if that `is_acceptable` under the
-    /// action's present checks.
+    /// Copies what is still needed from `earlier`, the task that this one replaces. A parked
+    /// (waiting) task inherits the redo request. A failed or parked task keeps the earlier result
+    /// if that was for the same work and `is_acceptable` under the action's present checks.
     pub fn carry_over_from(&mut self, earlier: &Self, is_acceptable: bool) {
         match self.outcome {
             Outcome::Parked { .. } => self.redo = earlier.redo,
@@ -33,7 +33,8 @@ impl RunTask {
             != Freshness::Stale(StaleReason::RunInputChanged)
     }
 
-    /// Keeps the result of `earlier`, which this work was meant to renew, if it has none itself.
+    /// Keeps the result of `earlier`, which this task was meant to redo, if this task has no result
+    /// itself.
     pub fn keep_result_of(&mut self, earlier: &Self) {
         if self.is_done() || !self.is_same_work_as(earlier) {
             return;

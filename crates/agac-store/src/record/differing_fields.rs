@@ -25,7 +25,7 @@ impl DifferingFields {
     }
 
     /// Removes these fields from `content`. A namespace with no field left becomes empty, since
-    /// null would say that its action skipped the record.
+    /// null would mean that its action skipped the record.
     pub(super) fn remove_from(&self, content: &mut Map<String, Value>) {
         for path in &self.0 {
             let Some((last, above)) = path.split_last() else { continue };

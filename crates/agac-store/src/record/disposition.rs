@@ -1,17 +1,20 @@
-//! What became of a record at an action, and the counts of that over all the action's records.
+//! A record's disposition (what happened to it at an action), and the counts of each disposition
+//! over an action's records.
 
 use serde::Serialize;
 
 pub(super) const SENT_ELSEWHERE: &str = "sent_elsewhere";
 
-/// What became of one incoming record at one action, in Agent Actions' words.
+/// What happened to one incoming record at one action. The names follow Agent Actions, agac's
+/// predecessor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Disposition {
     Success,
     Failed,
     /// The record failed because its attempts ran out.
     Exhausted,
-    /// The record failed further up, or a file tool left it out or holds its aggregate back.
+    /// The record failed at an earlier action, or a file tool (an action that is given a whole
+    /// file's records) returned no row for it or withholds the row that it was combined into.
     Unprocessed,
     /// The record was skipped here, and passed on.
     Passthrough,

@@ -27,7 +27,7 @@ impl Serialize for RecordEnvelope {
 }
 
 impl RecordEnvelope {
-    /// Returns the value at a dotted path. It leaves the records above unread unless the path needs
+    /// Returns the value at a dotted path. It reads the record's ancestors only if the path needs
     /// them.
     pub fn field(&self, path: &str) -> serde_json::Result<Option<Value>> {
         let record = &self.0;
@@ -64,7 +64,7 @@ struct EnvelopeFields<'a> {
     record: &'a Record,
     state: &'static str,
     reason: Option<String>,
-    /// Whether the records above are read. If not, `content` is missing, and `lineage` and
+    /// Whether the record's ancestors are read. If not, `content` is missing, and `lineage` and
     /// `root_target_id` are wrong.
     includes_ancestors: bool,
 }

@@ -3,14 +3,16 @@
 use agac_data::input::InputReadError;
 use serde::{Deserialize, Serialize};
 
-/// An input file with the errors that reading it gave. The field names are stored.
+/// An input file with the errors that reading it gave. The serialized field names are part of the
+/// store's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FailedInput {
     /// The path below the input folder.
     pub file: String,
     #[serde(rename = "faults")]
     pub errors: Vec<InputReadError>,
-    /// How many of the file's staged rows come from an earlier run. They follow its other rows.
+    /// How many of the file's rows in the run's input (its "staged" rows) come from an earlier run.
+    /// They follow its other rows.
     pub kept_rows: u64,
     /// Whether the file's staged rows are exactly those of an earlier run that read it without an
     /// error.

@@ -1,5 +1,6 @@
-//! Compares the records that a file tool combined into one row, and finds the fields on which they
-//! differ. The combined row hands on only the other fields.
+//! Compares the records that a file tool (an action that is given a whole file's records) combined
+//! into one row, and finds the fields on which they differ. The combined row passes on only the
+//! fields that they share.
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -44,9 +45,9 @@ impl DifferingFields {
             }
             if keeps_some {
                 let other_keys = objects.iter().flat_map(|object| object.keys());
-                let lacking: IndexSet<_> =
+                let missing_keys: IndexSet<_> =
                     other_keys.filter(|key| !fields.contains_key(*key)).collect();
-                self.0.extend(lacking.into_iter().map(child_path));
+                self.0.extend(missing_keys.into_iter().map(child_path));
                 return true;
             }
         }

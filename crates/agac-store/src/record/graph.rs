@@ -1,5 +1,5 @@
-//! The shape of a workflow: its actions and their dependencies, with all else that is needed to
-//! read its records back from the store.
+//! The shape of a workflow: its actions and their dependencies, with everything else that is needed
+//! to read its records back from the store.
 
 use std::sync::Arc;
 
@@ -28,7 +28,7 @@ pub struct ActionNode {
     /// The input source that the action reads, if it is a first action.
     #[serde(rename = "feed")]
     pub input_source: Option<usize>,
-    /// Whether the action takes a record that some of its branches sent elsewhere.
+    /// Whether the action accepts a record that was routed away from some of its branches.
     #[serde(rename = "picks")]
     pub(crate) accepts_any_branch: bool,
     /// Whether the action is given all the branches that the record did take, unlike a `join`
@@ -36,8 +36,8 @@ pub struct ActionNode {
     #[serde(default)]
     #[serde(rename = "gathers")]
     pub(crate) gathers_branches: bool,
-    /// Whether the action is a file tool or lies below one, which then sets the order of its
-    /// records.
+    /// Whether the action is a file tool (one that is given a whole file's records) or depends on
+    /// one. That tool's output then sets the order of the action's records.
     #[serde(rename = "ranked")]
     pub is_ordered_by_file_tool: bool,
     /// The digest of the action's definition. See [`Self::keeps_results`] for a stepped run.
@@ -62,7 +62,7 @@ pub struct ActionNode {
 }
 
 impl ActionNode {
-    /// Whether the action belongs to a stepped run, whose finished work no edit outdates.
+    /// Whether the action belongs to a stepped run, in which edits do not outdate finished work.
     pub fn keeps_results(&self) -> bool {
         self.definition == STEPPED_DEFINITION
     }
@@ -132,7 +132,8 @@ impl WorkflowGraph {
         })
     }
 
-    /// Returns, for each action, whether it is one of `actions` or lies above one.
+    /// Returns, for each action, whether it is one of `actions` or one of them depends on it,
+    /// directly or not.
     pub fn with_ancestors(&self, actions: impl IntoIterator<Item = ActionId>) -> Vec<bool> {
         let mut marked = self.action_mask(actions);
         for node in self.nodes.iter().rev() {
@@ -145,7 +146,8 @@ impl WorkflowGraph {
         marked
     }
 
-    /// Returns, for each action, whether it is one of `actions` or lies below one.
+    /// Returns, for each action, whether it is one of `actions` or depends on one of them, directly
+    /// or not.
     pub fn with_descendants(&self, actions: impl IntoIterator<Item = ActionId>) -> Vec<bool> {
         let mut marked = self.action_mask(actions);
         for node in &self.nodes {

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::InputRow;
 
-/// Returns the `source_guid` of an input row, as Agent Actions computes it.
+/// Returns the `source_guid` of an input row, as Agent Actions (agac's predecessor) computes it.
 pub(crate) fn row_guid(row: &Value) -> Uuid {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, pyjson::to_canonical_json(row).as_bytes())
 }
@@ -23,9 +23,9 @@ fn aggregate_guid(file: &str, path: &str) -> Uuid {
     Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("agac:{file}{path}").as_bytes())
 }
 
-/// Where a record stands among the descendants of its input row: `row`, then `/<action>:<index>`
-/// for each split. A row that a file tool made from no record in particular starts anew, at
-/// `@<action>:<index>`.
+/// A record's position among the descendants of its input row: `row`, then `/<action>:<index>` for
+/// each split. A row that a file tool made from no record in particular (an aggregate) starts a new
+/// path, `@<action>:<index>`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RecordPath(Arc<str>);
 

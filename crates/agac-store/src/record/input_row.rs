@@ -1,4 +1,4 @@
-//! One row of a workflow's input, as the store gives it back.
+//! One row of a workflow's input, as it is read from the store.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -50,10 +50,10 @@ pub type UpstreamGaps = BTreeMap<String, UpstreamGap>;
 pub enum UpstreamGap {
     Failed {
         workflow: String,
-        /// The action that failed, which may lie above the one that is read.
+        /// The action that failed, which may be earlier than the one that is read.
         action: String,
         reason: String,
     },
-    /// The record is unfinished or outdated there.
+    /// The record is unfinished or outdated in the other workflow.
     Waiting,
 }

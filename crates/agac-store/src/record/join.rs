@@ -1,4 +1,5 @@
-//! Works out which records of one input row reach an action, by joining the branches above it.
+//! Works out which records of one input row reach an action, by joining the branches that it
+//! depends on.
 //!
 //! Records are matched by their paths, never by position or by finishing time. A piece of a split
 //! record goes with the record that it was split from.
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use super::path_entry::{ExclusionReason, PathEntry};
 use super::{ActionInput, ActionNode, InputRow, Record, RecordFailure, RecordPath, RecordState};
 
-/// What the branches above make of one record.
+/// The result of joining an action's branches for one record.
 #[derive(Debug)]
 pub enum JoinResult {
     /// The action may work on the record.
@@ -92,11 +93,12 @@ pub(super) fn join_results(
     if !node.accepts_any_branch {
         return join_branches(row, node, branches);
     }
-    let gathered: Vec<_> = branches.iter().map(|branch| merge_unrouted_pieces(branch)).collect();
+    let merged_branches: Vec<_> =
+        branches.iter().map(|branch| merge_unrouted_pieces(branch)).collect();
     let mut join_results =
-        join_branches(row, node, &gathered.iter().map(Vec::as_slice).collect::<Vec<_>>());
-    // A record is paired with each piece that another branch split from it and then sent
-    // elsewhere, and must still come only once.
+        join_branches(row, node, &merged_branches.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    // A record is paired with each piece that another branch split from it and then sent elsewhere,
+    // but must reach the action only once.
     let mut seen = HashSet::new();
     join_results.retain(|result| {
         result.input().is_none_or(|input| seen.insert(input.identity.path.clone()))
@@ -115,8 +117,9 @@ fn join_branches(
     groups.into_iter().map(|group| resolve_group(row, node, &group)).collect()
 }
 
-/// Puts pieces that all went elsewhere together again, so that the way in which a branch split a
-/// record that it never took has no bearing on the branch that took it.
+/// If all the pieces of a split record were routed to another branch, replaces them with one entry
+/// for the whole record. The split in this branch then does not affect the branch that the record
+/// took.
 fn merge_unrouted_pieces(branch: &[PathEntry]) -> Vec<PathEntry> {
     let went_elsewhere =
         |entry: &PathEntry| matches!(entry, PathEntry::Excluded(_, ExclusionReason::OtherBranch));
@@ -147,14 +150,14 @@ fn pair_with_branch<'a>(groups: Vec<JoinGroup<'a>>, branch: &'a [PathEntry]) -> 
         }
     }
     let mut paired = Vec::with_capacity(groups.len());
-    let mut aggregates = HashSet::new();
+    let mut paired_aggregates = HashSet::new();
     for group in groups {
         let path = group.path.as_str();
         let above = group.path.ancestors().chain([path]).find_map(|path| index_by_path.get(path));
         let partners =
             above.map(std::slice::from_ref).or(pieces_by_path.get(path).map(Vec::as_slice));
         if group.path.is_aggregate() {
-            aggregates.extend(partners.into_iter().flatten().copied());
+            paired_aggregates.extend(partners.into_iter().flatten().copied());
         }
         match partners {
             Some(partners) => {
@@ -163,11 +166,12 @@ fn pair_with_branch<'a>(groups: Vec<JoinGroup<'a>>, branch: &'a [PathEntry]) -> 
             None => paired.push(JoinGroup { is_unmatched: true, ..group }),
         }
     }
-    // Only an aggregate can lie outside all that the other branches cover.
+    // Every branch covers all of the row's paths, so only an aggregate (a row that a file tool made
+    // from no record in particular) can be left without a partner.
     let unpaired = branch
         .iter()
         .enumerate()
-        .filter(|(index, entry)| entry.path().is_aggregate() && !aggregates.contains(index));
+        .filter(|(index, entry)| entry.path().is_aggregate() && !paired_aggregates.contains(index));
     paired.extend(
         unpaired.map(|(_, entry)| JoinGroup { is_unmatched: true, ..JoinGroup::from_entry(entry) }),
     );

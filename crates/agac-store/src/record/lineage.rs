@@ -1,8 +1,10 @@
-//! A record as it enters an action ([`ActionInput`]) and as it leaves ([`Record`]). Each points to
-//! the other kind above it, which forms the record's lineage.
+//! A record as it enters an action ([`ActionInput`]) and as it leaves ([`Record`]). A `Record`
+//! points to its `ActionInput`, which points to the `Record`s of the actions before it ("above"
+//! it). This chain is the record's lineage.
 //!
 //! A record's content is a set of namespaces: `source` holds the input row, and each action that
-//! the record has passed adds one under its own name.
+//! the record has passed adds one under its own name. A "file tool" is an action that is given all
+//! the records of an input file at once.
 
 use std::sync::{Arc, OnceLock};
 
@@ -61,7 +63,7 @@ impl ActionInput {
         }))
     }
 
-    /// Unites `parents`, under the identity of the one that was split furthest.
+    /// Combines `parents` into one input, under the identity of the one that was split furthest.
     pub(super) fn from_parents(row: &Arc<InputRow>, parents: Vec<Arc<Record>>) -> Self {
         let Some(deepest) = parents.iter().max_by_key(|parent| parent.identity.path.as_str().len())
         else {
@@ -92,7 +94,7 @@ impl ActionInput {
         if name == "source" {
             return Some(self.row.data.value());
         }
-        // Most actions read their parents, which takes no search.
+        // Most actions read their parents, so those are tried before the walk over all ancestors.
         let mut above = self.parents.iter().chain(self.nearest_ancestors());
         above.find(|record| record.node.name == name).map(|record| record.value())
     }
@@ -111,7 +113,8 @@ impl ActionInput {
         self.common_content.get_or_init(build).as_deref()
     }
 
-    /// Returns the file tool above whose row lacks this field because its records differ in it.
+    /// Returns the name of the earlier file tool that dropped this field, because the records that
+    /// it combined differ in it.
     pub fn dropped_by(&self, namespace: &str, path: &[String]) -> Option<&str> {
         self.common_content()?;
         let field = format!("{namespace}.{}", path.join("."));
@@ -120,7 +123,7 @@ impl ActionInput {
         Some(&record.node.name)
     }
 
-    /// Whether a file tool above chose to return no row for the record, which is no failure.
+    /// Whether a file tool above chose to return no row for the record, which is not a failure.
     pub fn is_left_out(&self) -> bool {
         self.ancestry.is_left_out
     }
@@ -137,8 +140,8 @@ impl ActionInput {
         self.ancestry.rank.map(|(_, rank)| rank)
     }
 
-    /// Returns the record's id, and those of the records that it was split from. Some come more
-    /// than once.
+    /// Returns the record's id, and those of the records that it was split from. An id may be
+    /// repeated.
     pub fn guids(&self) -> impl Iterator<Item = Uuid> {
         let above = if self.ancestry.has_other_guid { self.ancestors() } else { Vec::new() };
         [self.row.guid].into_iter().chain(above.into_iter().map(|record| record.identity.guid))
@@ -185,7 +188,7 @@ pub enum RecordState {
         reason: String,
     },
     Failed(Box<RecordFailure>),
-    /// The record failed further up, or a file tool left it out or holds it back.
+    /// The record failed at an earlier action, or a file tool left it out or holds it back.
     Unprocessed {
         reason: String,
     },
@@ -325,8 +328,9 @@ impl Record {
         self.output().map_or(&Value::Null, |output| output.data.value())
     }
 
-    /// Returns every namespace, ending with the record's own. The row of a group has the id of the
-    /// first record that it names, and shows all of that record's fields.
+    /// Returns every namespace, ending with the record's own. A row that a file tool made from a
+    /// group of records has the id of the first record that it names, and shows all of that
+    /// record's fields.
     pub fn content(&self) -> impl Iterator<Item = (&str, &Value)> {
         let common = if self.identity.path.is_aggregate() { self.common_content() } else { None };
         self.namespaces(common)

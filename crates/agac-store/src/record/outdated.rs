@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Why a result is outdated. The variants' names are stored.
+/// Why a result is outdated. The variants' names are part of the store's format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OutdatedReason {
@@ -17,9 +17,9 @@ pub enum OutdatedReason {
     SharedData,
     /// A review approved the record automatically, and now asks a person.
     AutoApproved,
-    /// Today's rules for what counts as a success would not give this outcome.
+    /// The present rules for what counts as a success would not give this outcome.
     Rules,
-    /// The result rests on other records, which are outdated or have changed.
+    /// The result depends on other records, which are outdated or have changed.
     Input,
 }
 

@@ -1,4 +1,4 @@
-//! What an action hands to the actions below it, for one record path of one input row.
+//! What an action passes to the actions that depend on it, for one record path of one input row.
 
 use std::sync::Arc;
 
@@ -13,7 +13,8 @@ pub(crate) enum PathEntry {
     Waiting(RecordPath),
 }
 
-/// Why there is no record at a path. Where branches disagree, the earliest variant holds.
+/// Why there is no record at a path. Where branches disagree, the variant that is declared first is
+/// used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ExclusionReason {
     /// The record took another branch.

@@ -70,7 +70,8 @@ impl RowTree {
         tasks
     }
 
-    /// Drops all that the tree holds of an action. No resolved action may lie below that action.
+    /// Drops the action's tasks and steps from the tree. No resolved action may depend on that
+    /// action.
     pub fn remove_action(&mut self, action: ActionId) {
         self.take_stored_tasks(action);
         self.resolved.remove(&action);
@@ -143,7 +144,8 @@ impl RowTree {
         self.resolve_from_stored(node);
     }
 
-    /// Returns the stored task that stands for this very record. It may still be outdated.
+    /// Returns the stored task that was done on exactly this record. The task may still be
+    /// outdated.
     pub fn current_task<'a>(stored: &'a TasksByPath, input: &ActionInput) -> Option<&'a Arc<Task>> {
         let is_whole_row = input.identity.guid == input.row.guid;
         stored.get(&input.identity.path).filter(|task| {

@@ -1,5 +1,5 @@
 //! What a run stores apart from its records: the workflow's `state`, the work of the actions that
-//! run only once and patch that state, and the branches that were chosen on it.
+//! run only once and patch that state, and the branches that were chosen based on that state.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +26,7 @@ pub struct RunState {
     /// The run tasks, by the name of their action.
     #[serde(rename = "deeds")]
     pub run_tasks: IndexMap<String, RunTask>,
-    /// The actions that the user gave up, as branches that are not taken.
+    /// The actions that the user abandoned. They are treated as branches that were not taken.
     #[serde(rename = "given_up")]
     pub abandoned_actions: BTreeSet<String>,
 }
@@ -48,7 +48,7 @@ pub struct RunTask {
     #[serde(rename = "picked")]
     pub chosen_actions: Vec<String>,
     pub notes: TaskNotes,
-    /// The keys of the action's calls, which are filed under no row.
+    /// The keys of the action's calls, which belong to no input row.
     pub calls: Vec<Digest>,
     /// The invocation that asked for new answers, which the action has yet to get.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -60,7 +60,7 @@ impl RunTask {
         matches!(self.outcome, Some(Outcome::Done(_) | Outcome::Skipped { .. }))
     }
 
-    /// Has the next run do this work again, by giving it a key that no run computes.
+    /// Makes the next run do this work again, by giving it a key that no run computes.
     pub fn invalidate(&mut self) {
         self.key = INVALIDATED_RUN_KEY;
     }
@@ -83,8 +83,8 @@ impl RunState {
         }
     }
 
-    /// Whether the run keeps this record from the action. An action that was not chosen still runs
-    /// if another branch of the same choice leads to it.
+    /// Whether the run keeps this record away from the action. An action that was not chosen still
+    /// runs if another branch of the same choice leads to it.
     pub fn excludes_record(&self, plan: &Plan, action: &Action, input: &ActionInput) -> bool {
         let is_chooser = |record: &Record| action.cond_edge_sources.contains(&record.node.id);
         let has_chosen = |&id: &usize| {

@@ -1,5 +1,5 @@
-//! One record's passage through one action: what it hands to the actions below, and how readers are
-//! to describe it.
+//! One record's passage through one action: what it passes to later actions, and how it is
+//! described to the user.
 
 use std::sync::Arc;
 
@@ -136,7 +136,8 @@ impl RecordStep {
         })
     }
 
-    /// Returns why nothing that a file tool made from the record goes on, if it is all held back.
+    /// If all that a file tool made from the record is withheld from later actions, returns the
+    /// reason.
     pub fn held_back_reason(&self) -> Option<&str> {
         let task = self.task.as_deref()?;
         let reason = task.notes.held_back_reason.as_deref()?;
@@ -146,8 +147,8 @@ impl RecordStep {
         }
     }
 
-    /// Returns what became of the record. That is `None` for a record that ended above or lies past
-    /// a limit, which does not count as coming in.
+    /// Returns what happened to the record. That is `None` if it ended at an earlier action or is
+    /// past a limit, since such a record does not count as an input of this action.
     pub fn disposition(&self) -> Option<Disposition> {
         if self.outdated_reason().is_some() || self.awaits_redo() {
             return Some(Disposition::Pending);

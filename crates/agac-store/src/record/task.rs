@@ -1,6 +1,6 @@
 //! A task is one action's work on one record. This file has what is stored of a task: the digests
-//! of what it rested on, its outcome, and notes on how it went. A "file tool" is an action that is
-//! given all the records of an input file at once.
+//! of its definition and input, its outcome, and notes on how it went. A "file tool" is an action
+//! that is given all the records of an input file at once.
 
 use agac_base::digest::Digest;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,8 @@ use crate::watch::WatchedFile;
 /// The number of an invocation: one command that has worked on a store. They count up from 1.
 pub type InvocationId = i64;
 
-/// The start of the warning on a review's task that no person decided. It is stored.
+/// The start of the warning on a review task that was approved automatically. It is part of the
+/// store's format.
 pub const AUTO_APPROVED_PREFIX: &str = "auto-approved by";
 
 /// The memory that a task is assumed to take besides its data.
@@ -26,11 +27,11 @@ const KEPT_RESULT_WARNING: &str = "the earlier result is kept until a new one su
 pub struct Task {
     /// The digest of the action's definition when the task ran.
     pub definition: Digest,
-    /// The digest of the whole incoming record. A task with another basis says nothing of the
+    /// The digest of the whole incoming record. A task with another basis does not apply to the
     /// present record.
     pub basis: Digest,
     /// The digest of the part of the record that the action saw. While that is unchanged, the
-    /// outcome holds.
+    /// outcome is still valid.
     pub observed: Digest,
     pub outcome: Outcome,
     pub notes: TaskNotes,
@@ -48,7 +49,8 @@ impl Task {
         self.notes.kept_outcome.as_deref().unwrap_or(&self.outcome)
     }
 
-    /// Estimates the memory that the task takes, for the bounds on pages and windows.
+    /// Estimates the memory that the task takes, so that callers can limit how much they load at
+    /// once.
     pub fn bytes(&self) -> usize {
         let TaskNotes { review_fields, failed_verdict, kept_outcome, .. } = &self.notes;
         let note_bytes: usize =
@@ -59,13 +61,13 @@ impl Task {
             + note_bytes
     }
 
-    /// Returns a copy that stands for the record with the digest `basis`, or `None` if this task
-    /// does so already.
+    /// Returns a copy that applies to the record with the digest `basis`, or `None` if this task
+    /// has that basis already.
     pub fn rebased(&self, basis: Digest) -> Option<Self> {
         (self.basis != basis).then(|| Self { basis, ..self.clone() })
     }
 
-    /// Returns a copy that stands for no record, or `None` if this task is invalidated already. A
+    /// Returns a copy that matches no record, or `None` if this task is invalidated already. A
     /// later run may still reuse the copy's outcome.
     pub fn invalidated(&self) -> Option<Self> {
         self.rebased(INVALIDATED_BASIS)
@@ -76,7 +78,7 @@ impl Task {
     }
 }
 
-/// How a task ended. The variants' names are stored.
+/// How a task ended. The variants' names are part of the store's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
@@ -96,7 +98,7 @@ pub enum Outcome {
     Consumed,
     /// A file tool returned no row for the record.
     Unclaimed,
-    /// The record failed, and the user filtered it for good. No edit brings it back.
+    /// The record failed, and the user dismissed it permanently. No edit brings it back.
     Dismissed {
         reason: String,
     },
@@ -141,13 +143,13 @@ pub struct TaskOutput {
     /// The records that a file tool folded into this output, if they are several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Uuid>,
-    /// Whether the output stands for the whole file. It is then kept with the file's first record,
-    /// under an id of its own.
+    /// Whether the output was made from the whole file. It is then kept with the file's first
+    /// record, under an id of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[serde(rename = "aggregate")]
     pub is_aggregate: bool,
-    /// Whether the tool named the output's inputs as a list. It then stands for a group, even one
-    /// of a single record.
+    /// Whether the tool named the output's inputs as a list. The output then counts as a group,
+    /// even if the list has a single record.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[serde(rename = "group")]
     pub is_group: bool,
@@ -188,7 +190,7 @@ impl From<Value> for TaskOutput {
 pub struct RecordFailure {
     /// A short text that is the same for records that fail alike. The summary groups by it.
     pub cause: String,
-    /// What is particular to this record.
+    /// The details that are specific to this record.
     pub detail: Option<String>,
     pub hint: Option<String>,
     /// Whether the attempts ran out, as opposed to an error that no attempt could fix.
@@ -227,7 +229,7 @@ impl RecordFailure {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Marks the failure as one that holds only while the action's settings are these.
+    /// Marks the failure as one that is valid only while the action's settings match `leniency`.
     pub fn with_leniency(self, leniency: Leniency) -> Self {
         Self { leniency: Some(leniency), ..self }
     }
@@ -256,7 +258,7 @@ pub struct TaskNotes {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "dispatched")]
     pub dispatch_results: Vec<Value>,
-    /// The cases that the task took from its action's `judge_budget`.
+    /// The digests of the judged cases that the task counted against its action's `judge_budget`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "judged")]
     pub judged_cases: Vec<Digest>,
@@ -272,15 +274,16 @@ pub struct TaskNotes {
     /// tasks, and where no model was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sent_context: Option<bool>,
-    /// Why the combined rows that a file tool made from this record do not go on. They are stored
-    /// all the same, so that giving up a failed record releases them without another call.
+    /// Why the combined rows that a file tool made from this record are withheld from later
+    /// actions. They are stored anyway, so that dismissing a failed record releases them without
+    /// another call.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "held_back")]
     pub held_back_reason: Option<String>,
     /// The files that an agent read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files_read: Vec<WatchedFile>,
-    /// The earlier outcome, for as long as the attempt to renew it has failed or is parked.
+    /// The earlier outcome, for as long as the attempt to redo the task has failed or is parked.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "kept")]
     pub kept_outcome: Option<Box<Outcome>>,
@@ -306,14 +309,15 @@ pub struct ModelOrigin {
     pub fake: bool,
 }
 
-/// How it went when a model had to be asked for its reply again.
+/// How many attempts were made when a model had to be asked again, and whether the reply passed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RepromptSummary {
     pub attempts: u32,
     pub passed: bool,
 }
 
-/// Names a stored call. Calls are filed under their row, which keeps a row's data together on disk.
+/// Names a stored call. Calls are keyed by their input row, which keeps a row's data together on
+/// disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallId {
     pub owner: RowId,

@@ -1,4 +1,6 @@
-//! What a caller knows when it asks whether a stored result is current.
+//! What a caller knows when it asks whether a stored result is current. A task is one action's work
+//! on one record, a "run task" is work that an action does once for the whole run, and a "reader"
+//! is a command that only reads the store.
 
 use agac_base::digest::Digest;
 
@@ -9,10 +11,10 @@ use crate::record::{ActionNode, InvocationId, OutdatedReason, RunTask, Task};
 /// when no cheaper rule has decided.
 pub type LazyRecheck<'a> = &'a dyn Fn() -> Option<OutdatedReason>;
 
-/// Something that is stored, together with what holds now.
+/// Something that is stored, together with the present facts to compare it with.
 #[derive(Clone, Copy)]
 pub enum Facts<'a> {
-    /// Only the task itself is known, with the marks that are on it.
+    /// Only the task itself is known, with its `outdated` and `redo` marks.
     Marks(&'a Task),
     /// Only the digest of the action's present definition is known.
     Definition { task: &'a Task, definition: Digest },
@@ -38,14 +40,15 @@ pub enum Facts<'a> {
     View(ViewFacts<'a>),
     /// A run has computed what a file tool sees of all the records of the task's file.
     FileToolView(ViewFacts<'a>),
-    /// `replacement` has failed or is parked, and the result of `earlier` could stand in for it.
+    /// `replacement` has failed or is parked, and the result of `earlier` could be used instead.
     Replacement { earlier: &'a Task, replacement: &'a Task },
-    /// A run comes to an action that works once, and does not yet know which records reach it.
+    /// A run reaches an action that works once for the whole run, and does not yet know which
+    /// records reach it.
     RunTaskOutcome { task: &'a RunTask, is_stepped: bool, recheck: LazyRecheck<'a> },
     /// A run has computed the key that the run task would have now.
     RunTaskKey { task: &'a RunTask, key: Digest },
-    /// The digests, at the last run and now, of what shapes all of an action's results without
-    /// being in its definition.
+    /// The digests, at the last run and now, of the data that affects all of an action's results
+    /// but is not part of its definition.
     SharedData { stored: Digest, current: Digest },
     /// The addresses, at the last run and now, of the server of one of an action's models.
     Server {
@@ -97,12 +100,12 @@ pub struct ViewFacts<'a> {
     pub recheck: LazyRecheck<'a>,
 }
 
-/// Where a record stands with regard to an action's `record_limit` and `file_limit`.
+/// Whether a record is within an action's `record_limit` and `file_limit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LimitStatus {
     Within,
     Over,
-    /// An earlier record is still undecided, so this one's place cannot be counted yet.
+    /// An earlier record is still undecided, so this record's position cannot be counted yet.
     Unknown,
 }
 

@@ -13,7 +13,7 @@ use crate::record::{ActionNode, Outcome, OutdatedReason, RunTask, Task};
 /// `Ok` means that the result is current, so that `?` leaves at the first rule that fails.
 type RuleResult = Result<(), StaleReason>;
 
-/// Decides whether a stored result is current in the light of `facts`, and says why not.
+/// Decides whether a stored result is current given `facts`, and says why not.
 pub fn check(facts: Facts<'_>) -> Freshness {
     let result = match facts {
         Facts::Marks(task) => check_marks(task),
@@ -35,7 +35,8 @@ pub fn check(facts: Facts<'_>) -> Freshness {
             outdated_if(stored != current, OutdatedReason::SharedData)
         }
         Facts::Server { stored, current, is_default, checked_by } => {
-            // A reader is often started without the variables of the job whose results it reads.
+            // A reader is often started without the environment variables of the job whose results
+            // it reads.
             let is_known = checked_by == CheckedBy::Run || !is_default;
             outdated_if(is_known && stored != current, OutdatedReason::Server)
         }
@@ -46,7 +47,7 @@ pub fn check(facts: Facts<'_>) -> Freshness {
     }
 }
 
-/// The order of these rules sets the reason that `agac plan` gives for a task that is due.
+/// The order of these rules sets the reason that `agac plan` gives for a task that needs work.
 fn check_marks(task: &Task) -> RuleResult {
     stale_if(matches!(task.outcome, Outcome::OverLimit), StaleReason::NeverRun)?;
     outdated_if(task.outdated == Some(OutdatedReason::Edited), OutdatedReason::Edited)?;
@@ -55,7 +56,7 @@ fn check_marks(task: &Task) -> RuleResult {
 }
 
 fn check_action(task: &Task, node: &ActionNode, unchecked: Option<UncheckedChange>) -> RuleResult {
-    // Finished work stands in a stepped run, and no edit brings back a dismissed record.
+    // A stepped run never redoes finished work, and no edit brings back a dismissed record.
     if node.keeps_results() || is_dismissed(task) {
         return Ok(());
     }
@@ -66,7 +67,7 @@ fn check_action(task: &Task, node: &ActionNode, unchecked: Option<UncheckedChang
         task.notes.sent_context.is_some_and(|sent| sent != node.sends_context);
     outdated_if(sends_other_context, OutdatedReason::Edited)?;
 
-    // An automatic approval holds only while the review still gives them.
+    // An automatic approval is valid only while the review still approves automatically.
     let auto_approves = node.review.as_ref().is_some_and(|review| review.auto_approves);
     outdated_if(task.notes.is_auto_approved() && !auto_approves, OutdatedReason::AutoApproved)?;
 
@@ -78,8 +79,8 @@ fn check_action(task: &Task, node: &ActionNode, unchecked: Option<UncheckedChang
 }
 
 fn check_record(task: &Task, digest: Digest, is_whole_row: bool) -> RuleResult {
-    // A dismissal outlasts edits above, except after a split, where the same path may come to hold
-    // another item.
+    // A dismissal survives edits to earlier actions, except after a split, where the same path may
+    // come to hold another item.
     if is_dismissed(task) && is_whole_row {
         return Ok(());
     }
@@ -93,8 +94,8 @@ fn check_workflow(has_upstream_changed: bool, recheck: LazyRecheck<'_>) -> RuleR
 
 fn check_screening(facts: ScreeningFacts<'_>) -> RuleResult {
     let task = facts.task;
-    // A record that is still past a limit needs no work, and a limit from the command line takes
-    // no result away.
+    // A record that is still past a limit needs no work, and a limit from the command line never
+    // invalidates a stored result.
     if facts.limit_status == LimitStatus::Over
         && (matches!(task.outcome, Outcome::OverLimit) || facts.is_limited_run)
     {
@@ -102,8 +103,8 @@ fn check_screening(facts: ScreeningFacts<'_>) -> RuleResult {
     }
     check_marks(task)?;
 
-    // No edit brings back a dismissed record. Finished work stands in a stepped run, except that
-    // of a file tool, which depends on the file's other records too.
+    // No edit brings back a dismissed record. A stepped run keeps finished work, except that of a
+    // file tool, which depends on the file's other records too.
     if is_dismissed(task) || (facts.is_stepped && !facts.is_file_tool) {
         return Ok(());
     }
@@ -119,8 +120,8 @@ fn check_screening(facts: ScreeningFacts<'_>) -> RuleResult {
     require_same_definition(task, facts.definition)
 }
 
-/// [`StaleReason::Unfinished`] is given only for a task that was parked on this very work, so the
-/// caller may resume it.
+/// [`StaleReason::Unfinished`] is given only for a task that was parked with the same definition
+/// and view, so the caller may resume it.
 fn check_view(facts: ViewFacts<'_>) -> RuleResult {
     require_same_work(facts.task, facts.definition, facts.observed)?;
     require_not_parked(facts.task)?;
@@ -148,7 +149,7 @@ fn check_run_task_outcome(
     recheck: LazyRecheck<'_>,
 ) -> RuleResult {
     stale_if(!task.is_done(), StaleReason::Unfinished)?;
-    // Finished work stands in a stepped run.
+    // A stepped run never redoes finished work.
     if is_stepped {
         return Ok(());
     }

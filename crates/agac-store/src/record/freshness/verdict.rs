@@ -5,12 +5,12 @@ use crate::record::OutdatedReason;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Freshness {
-    /// Nothing among the given facts speaks against the result.
+    /// None of the given facts makes the result stale.
     Current,
     Stale(StaleReason),
 }
 
-/// Why a stored result cannot be taken as it is.
+/// Why a stored result cannot be reused as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StaleReason {
     /// The result is outdated for a reason that readers are shown.
@@ -22,9 +22,9 @@ pub enum StaleReason {
     /// The work has no result yet. It is parked until an answer comes, or, for a run task, it
     /// failed or was cut short.
     Unfinished,
-    /// The record lay past a limit, so the action never worked on it.
+    /// The record was past a limit, so the action never worked on it.
     NeverRun,
-    /// The action has a result for the record, which now lies past a limit or may do so.
+    /// The action has a result for the record, which is now past a limit, or may be.
     NotWithinLimit,
     /// The action depends on the run's state, which the task's digests do not cover.
     DependsOnRunState,
