@@ -133,7 +133,8 @@ impl Store {
             .collect::<Result<_, _>>()?)
     }
 
-    /// Notes that these requests are about to be submitted. Not even a power cut undoes it.
+    /// Notes that these requests are about to be submitted. The commit is synced to disk, so it
+    /// survives a power cut.
     pub fn record_batch_intent(&self, batch: &Batch, requests: &[i64]) -> Result<()> {
         self.connection.pragma_update(None, "synchronous", "FULL")?;
         let transaction = self.connection.unchecked_transaction()?;
@@ -172,8 +173,8 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// Turns requests into stored calls, and returns those. With no `batch`, the requests were never
-    /// sent. A result that is already stored is skipped.
+    /// Turns requests into stored calls, and returns those calls. With no `batch`, the requests
+    /// were never sent. A result that is already stored is skipped.
     pub fn store_outbox_results(
         &self,
         invocation: InvocationId,

@@ -26,7 +26,7 @@ pub struct CallMetrics {
 impl Store {
     /// Visits the calls after `id`, in order.
     pub fn visit_calls_after(&self, id: i64, mut visit: impl FnMut(CallMetrics)) -> Result<()> {
-        // The plus keeps SQLite from walking the run's whole index.
+        // The unary plus in `+run` keeps SQLite from scanning the index on `run`.
         let mut select = self.connection.prepare(&format!(
             "SELECT id, invocation, created_at, finish NOT IN ('error', 'lost'), latency,
                     input, output, cost
@@ -58,7 +58,7 @@ impl Store {
         Ok(count as usize)
     }
 
-    /// Returns a digest that is cheap to compute. While no process holds the run, equal
+    /// Returns a digest that is cheap to compute. While no process is writing to the store, equal
     /// fingerprints mean equal records.
     pub fn content_fingerprint(&self) -> Result<Digest> {
         let sql = "SELECT json_array(?2, (SELECT count(*) FROM tasks),

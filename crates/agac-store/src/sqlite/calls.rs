@@ -27,7 +27,7 @@ pub struct StoredCall {
     pub prompt: String,
     pub context: String,
     pub result: CallResult,
-    /// Whether the error is one that the next batch may not meet.
+    /// Whether the error is temporary, so that the request may succeed in another batch.
     pub is_transient: bool,
 }
 
@@ -73,8 +73,8 @@ impl FromSql for CallPurpose {
     }
 }
 
-/// A model's answer, or the vendor's error. The error of an online call is kept only for traces.
-/// Those from batches are replayed, since that is how a waiting task learns of them.
+/// A model's answer, or the vendor's error. The error of an online call is kept only for traces. An
+/// error from a batch is also returned by look-ups, since that is how a waiting task learns of it.
 pub(crate) type CallResult = Result<ModelAnswer, String>;
 
 pub(super) fn insert_call(
@@ -151,18 +151,18 @@ fn is_transient(row: &rusqlite::Row) -> rusqlite::Result<bool> {
     Ok(row.get_ref("finish")?.as_str()? == "lost")
 }
 
-/// What has come of one request so far.
+/// The stored answer and failures of one request.
 #[derive(Default)]
 pub struct CallHistory {
     pub answer: Option<ModelAnswer>,
-    /// How many batches brought no answer to the request.
+    /// How many batches returned no answer to the request.
     pub failure_count: u32,
-    /// Why the last of those batches brought none, and whether another might.
+    /// The error from the last of those batches, and whether it is transient.
     pub last_failure: Option<(String, bool)>,
 }
 
-/// Reads what has come of a request, where the latest answer wins. With `since`, the calls of
-/// earlier invocations are ignored.
+/// Reads a request's latest answer and the failures after it. With `since`, the calls of earlier
+/// invocations are ignored.
 pub(super) fn load_history(
     connection: &Connection,
     run: i64,
@@ -191,7 +191,8 @@ pub(super) fn load_history(
 pub struct CallReader {
     pub(super) connection: Connection,
     run: i64,
-    /// The last row that has calls. Later rows need no look-up, which makes a first run quick.
+    /// The highest id of an input row that has calls. Later rows need no look-up, which makes a
+    /// first run quick.
     last_owner: RowId,
     has_batches: bool,
     has_version_1_calls: bool,

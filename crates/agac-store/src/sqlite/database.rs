@@ -18,7 +18,7 @@ const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
 /// they must not migrate: an earlier release may be writing.
 const READER_VIEWS: [&str; MIGRATIONS.len()] = [include_str!("v1_as_v2.sql"), ""];
 
-/// How long a connection waits for another's write lock.
+/// How long a connection waits for another connection's write lock.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 
 const DAMAGE_HINT: &str = "the store is damaged; put back a copy of it, or delete the \
@@ -44,7 +44,8 @@ pub(super) fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(file, flags)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
-    // A commit survives the death of the process. The flusher covers a power cut.
+    // A commit survives the death of the process. To survive a power cut it must also be synced,
+    // which the thread in `flusher.rs` does periodically.
     connection.execute_batch(
         "PRAGMA synchronous = NORMAL;
          PRAGMA journal_size_limit = 67108864;
@@ -64,12 +65,14 @@ pub(super) fn open_for_writing(file: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-/// Makes an empty store of this version. It appears whole, so a file with no tables is damaged.
+/// Makes an empty store of this version. The file is created atomically, so a store with no tables
+/// must be damaged.
 pub(super) fn create(file: &Path, version: usize) -> Result<()> {
     write_atomically(file, |draft| migrate(&mut Connection::open(draft)?, 0, version))
 }
 
-/// Replaces `file` with all that `original` holds. It needs only the files that are open already.
+/// Replaces `file` with all that `original` holds. This works even if the files that `original` has
+/// open were deleted.
 pub(super) fn write_copy(original: &Connection, file: &Path) -> Result<()> {
     std::fs::create_dir_all(file.parent().unwrap_or(file))?;
     write_atomically(file, |draft| {
@@ -80,7 +83,7 @@ pub(super) fn write_copy(original: &Connection, file: &Path) -> Result<()> {
     })
 }
 
-/// Has `fill` make a database under another name, and moves that to `file`.
+/// Calls `fill` to make a database under a temporary name, and renames it to `file`.
 fn write_atomically(file: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let draft = file.with_extension("new");
     remove_with_suffixes(&draft, &["", "-wal", "-shm", "-journal"])?;
@@ -88,7 +91,7 @@ fn write_atomically(file: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Resu
     let connection = connect(&draft)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.close().map_err(|(_, error)| error)?;
-    // SQLite would apply a log that outlived its database to the new one.
+    // SQLite would apply a write-ahead log that outlived its database to the new one.
     remove_with_suffixes(file, &["-wal", "-shm"])?;
     Ok(std::fs::rename(draft, file)?)
 }
@@ -133,8 +136,8 @@ fn connect_for_reading(file: &Path) -> Result<Connection> {
         matches!(error.sqlite_error_code(), Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen))
     };
     match connect(file) {
-        // SQLite must create the log's files even to read. With no log, the store's own file holds
-        // every commit, and `immutable` reads it alone.
+        // SQLite must create the write-ahead log's files even to read. With no log, the store's own
+        // file holds every commit, and `immutable` reads it alone.
         Err(error) if lacks_write_access(&error) && !file.with_extension("db-wal").exists() => {
             let Ok(url) = reqwest::Url::from_file_path(std::path::absolute(file)?) else {
                 return Err(error.into());

@@ -11,8 +11,8 @@ use uuid::Uuid;
 use super::{CallReader, Store};
 use crate::record::{InvocationId, LazyJson, RecordPath, RowId};
 
-// A decision's `stage` only rises. Only a draft can be changed, and a task reads only a taken
-// decision, so no task ever rests on one that has been withdrawn.
+// A decision's `stage` only increases. Only a draft can be changed, and a task reads only a taken
+// decision, so no task ever depends on one that has been withdrawn.
 
 /// The reviewer may still change the decision.
 const STAGE_DRAFT: u8 = 0;
@@ -126,7 +126,7 @@ fn delete_decision(connection: &Connection, row: RowId, action: &str, key: Diges
 }
 
 impl CallReader {
-    /// Returns the decision that a task may rest on, if a run has taken one.
+    /// Returns the decision that a task may use, if a run has taken one.
     pub fn decision(
         &self,
         row: RowId,
@@ -157,8 +157,8 @@ impl Store {
     }
 
     /// Stores `decision` for all of `subjects`, or with `None` withdraws theirs. If one of them is
-    /// locked, it changes nothing and returns false. It works on a snapshot too, which stays as it
-    /// is.
+    /// locked, it changes nothing and returns false. It writes through its own connection, so it
+    /// also works on a store that was opened for reading, whose snapshot does not change.
     pub fn set_decisions(
         &self,
         action: &str,

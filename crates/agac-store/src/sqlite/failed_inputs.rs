@@ -1,5 +1,5 @@
 //! Keeps track of the input files that could not be read whole, and decides which of their earlier
-//! rows stay in the input, so that a damaged file does not cost its results.
+//! rows stay in the input, so that a file's results are not lost when it is damaged.
 
 use std::collections::{HashMap, HashSet};
 
@@ -37,7 +37,8 @@ pub(super) struct PreviousInput {
 }
 
 impl PreviousInput {
-    /// Reads where the old input's files lie. Call it before the new input's settings are stored.
+    /// Reads the range of row positions of each file in the old input. Call it before the new
+    /// input's settings are stored.
     pub(super) fn open(store: &Store) -> Result<Self> {
         let connection = store.connect()?;
         let names = store.file_names()?;
@@ -57,22 +58,28 @@ impl PreviousInput {
         Ok(Self { connection, run: store.run.id, positions, failed_inputs: failed.collect() })
     }
 
-    /// Decides what stays of a failed input's earlier rows, given those that were `read_now`.
+    /// Decides which of a failed input's earlier rows to keep. `read_now` has the rows that this
+    /// run could read from the file.
     pub(super) fn rows_to_keep(
         &self,
         input: &FailedInput,
         read_now: &[RowId],
     ) -> Result<RowsToKeep> {
         let mut earlier = self.rows(&input.file)?;
-        let before = self.failed_inputs.get(&input.file);
-        let was_good = !earlier.is_empty() && before.is_none_or(|input| input.is_last_good_reading);
+        let last_failure = self.failed_inputs.get(&input.file);
+        let was_good =
+            !earlier.is_empty() && last_failure.is_none_or(|input| input.is_last_good_reading);
         let known: HashSet<_> = earlier.iter().map(|row| row.id).collect();
         if was_good && read_now.iter().all(|id| known.contains(id)) {
             return Ok(RowsToKeep::InPlaceOfNew(earlier));
         }
-        // The same parts were unread then, so a row that was read then has been removed since.
-        if let Some(before) = before.filter(|before| before.errors == input.errors) {
-            earlier.drain(..earlier.len().saturating_sub(before.kept_rows as usize));
+        // The last run had the same errors, so the same parts were unread. A row that it did read,
+        // and that is missing now, was really removed. Keep only the rows that the last run also
+        // kept.
+        if let Some(last_failure) =
+            last_failure.filter(|last_failure| last_failure.errors == input.errors)
+        {
+            earlier.drain(..earlier.len().saturating_sub(last_failure.kept_rows as usize));
         }
         Ok(RowsToKeep::AfterNew(earlier))
     }
@@ -94,7 +101,7 @@ impl PreviousInput {
 pub(super) enum RowsToKeep {
     /// The file gave nothing new, so its last good reading stays, in its order.
     InPlaceOfNew(Vec<StagedRow>),
-    /// These rows follow the new ones. Those that the file did not give again may lie in its unread
+    /// These rows follow the new ones. Those that the file did not give again may be in its unread
     /// parts.
     AfterNew(Vec<StagedRow>),
 }

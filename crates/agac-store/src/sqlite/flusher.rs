@@ -1,5 +1,5 @@
-//! Forces commits to the disk from a thread of its own, so that no commit waits for the disk, and
-//! does the last flush when a store is closed.
+//! Syncs commits to the disk from a background thread, so that no commit has to wait for that. It
+//! also does the last flush when a store is closed.
 
 use std::fs::File;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -11,7 +11,7 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
 use super::{Store, database};
 
-/// A power cut loses at most the commits of this much time.
+/// The time between flushes, and so roughly how much work a power cut can lose.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 /// A longer write-ahead log is not kept, because opening a store reads all of it.
 const MAX_KEPT_WAL_BYTES: u64 = 512 << 10;
@@ -32,6 +32,7 @@ impl StoreFlusher {
             let mut connection = None;
             while ended.recv_timeout(FLUSH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 if connection.is_none() && open_files.are_in_place() {
+                    // If this fails, it is tried again after the next interval.
                     connection = database::connect(&file).ok();
                 }
                 if let Some(connection) = &connection {
@@ -49,9 +50,11 @@ impl Drop for Store {
         let has_written = flusher.is_some();
         if let Some(StoreFlusher { alive, thread }) = flusher {
             drop(alive);
+            // A panic in the thread has been printed already, and `drop` cannot report it.
             let _ = thread.join();
         }
-        // A run has reported the deletion already. This covers the commands that do not look.
+        // Restore the store's files if they were deleted. A run has done so and reported the error
+        // already, but other commands do not check.
         if self.recover_if_deleted().is_err() {
             return;
         }
@@ -63,9 +66,9 @@ impl Drop for Store {
 }
 
 impl Store {
-    /// Leaves a stepped run's short log for the next step to add to, and returns whether it did.
-    /// Folding the log into the store and starting another would wait for the disk four times, and
-    /// this waits once.
+    /// Leaves a stepped run's write-ahead log, if it is short, for the next step to add to, and
+    /// returns whether it did. Folding the log into the store and starting another would wait for
+    /// the disk four times, whereas keeping it waits once.
     fn keep_wal_on_close(&self) -> bool {
         if !self.location.is_stepped {
             return false;

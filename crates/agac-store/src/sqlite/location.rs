@@ -9,7 +9,8 @@ use super::lock::{self, StoreLock};
 
 const FILE_SUFFIX: &str = ".agac.db";
 
-/// Where a workflow's store is. Its name differs from that of Agent Actions' store, `<name>.db`.
+/// Where a workflow's store is. Its name differs from `<name>.db`, which Agent Actions (agac's
+/// predecessor) uses.
 #[derive(Clone)]
 pub struct StoreLocation {
     pub(super) workflow: String,
@@ -18,7 +19,7 @@ pub struct StoreLocation {
 }
 
 impl StoreLocation {
-    /// Finds the store in `io_dir`. A workflow that was renamed keeps the store that bears its
+    /// Finds the store in `io_dir`. A workflow that was renamed keeps the store that has its
     /// earlier name.
     pub fn new(io_dir: &Path, workflow: &str) -> Self {
         let folder = io_dir.join("store");
@@ -73,8 +74,8 @@ impl StoreLocation {
         })
     }
 
-    /// Keeps runs away for as long as the result lives. It does not open the database, which may
-    /// be damaged.
+    /// Blocks runs until the returned guard is dropped. It does not open the database, which may be
+    /// damaged.
     pub fn lock_out_runs(&self) -> Result<impl Sized + use<>> {
         self.lock()
     }
@@ -83,8 +84,9 @@ impl StoreLocation {
         &self.file
     }
 
-    /// Returns those of the database's files that exist. The logs come first, because a log that
-    /// outlived its database could be applied to the next one.
+    /// Returns those of the database's files that exist. The write-ahead log's files come first, so
+    /// that they can be deleted first: a log that outlived its database could be applied to the
+    /// next one.
     pub fn files(&self) -> Vec<PathBuf> {
         let files = ["db-wal", "db-shm", "db"].map(|extension| self.file.with_extension(extension));
         files.into_iter().filter(|file| file.exists()).collect()

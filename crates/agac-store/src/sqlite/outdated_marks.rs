@@ -2,7 +2,7 @@
 //! nothing: the tasks and their calls stay until a run has replaced them.
 //!
 //! An "outdated" mark makes the next run do the tasks again. An "unchecked" mark only makes readers
-//! distrust them, until a run has compared each with what it would see now.
+//! distrust them, until a run has compared each task with what it would see now.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,8 @@ use super::{Store, StoredSetting};
 use crate::record::{ActionInput, ActionNode, InvocationId, OutdatedReason, Task};
 
 /// The actions whose results may have been outdated by a change that no digest of theirs shows.
-/// Readers take those results as outdated until a run has looked at them again.
+/// Readers (commands that only read the store) treat those results as outdated until a run has
+/// looked at them again.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct UncheckedActions(pub(super) BTreeMap<String, UncheckedMark>);
 
@@ -29,7 +30,8 @@ impl StoredSetting for UncheckedActions {
     const NAME: &str = "unchecked";
 }
 
-/// A reader's test of each stored task, for what only the present workflow can tell.
+/// A reader's test of each stored task, for changes that can be detected only with the compiled
+/// workflow.
 pub struct OutdatedCheck {
     pub test: Box<OutdatedTestFn>,
     /// Whether `test` reads the record's `source`.
@@ -44,7 +46,8 @@ impl Store {
         self.outdated_check = Some(check);
     }
 
-    /// Makes the next run do all of the action's tasks again, from the stored calls that still fit.
+    /// Makes the next run do all of the action's tasks again, reusing the stored calls whose
+    /// requests are unchanged.
     pub fn mark_outdated(&self, action: &str, reason: OutdatedReason) -> Result<()> {
         self.connection.execute(
             "UPDATE tasks SET outdated = ? WHERE action = ? AND outdated IS NULL",

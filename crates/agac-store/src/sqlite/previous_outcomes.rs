@@ -7,7 +7,7 @@ use rusqlite::{OptionalExtension, params};
 use super::{Store, TaskKey};
 use crate::record::{Outcome, WorkflowGraph};
 
-/// How a task stood when the latest run began.
+/// A task's state when the latest run began.
 pub enum PreviousOutcome {
     /// The latest run did not touch the task.
     Unchanged,
@@ -17,8 +17,9 @@ pub enum PreviousOutcome {
 }
 
 impl Store {
-    /// Starts to note changes anew, unless the last run is still to be finished. A run that waits
-    /// for a batch or a review counts as finished once the workflow is edited.
+    /// Clears the previous outcomes and starts tracking changes again, unless the last run is
+    /// unfinished. A run that waits for a batch or a review counts as finished once the workflow is
+    /// edited.
     pub fn start_tracking_changes(&self, graph: &WorkflowGraph) -> Result<()> {
         let definitions = |graph: &WorkflowGraph| {
             graph.nodes.iter().map(|node| node.definition).collect::<Vec<_>>()

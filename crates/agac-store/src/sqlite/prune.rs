@@ -17,7 +17,7 @@ use super::{Store, StoreCounts, tasks};
 use crate::record::freshness::{self, Facts};
 use crate::record::{JoinResult, Outcome, RecordStep, RowId, RowTree, WorkflowGraph};
 
-/// What is kept besides all that the current records rest on.
+/// What is kept besides all that the current records depend on.
 pub struct Retention {
     /// Whether to keep the rows that are no longer in the input.
     pub keeps_absent_rows: bool,
@@ -71,7 +71,7 @@ impl Store {
             params![run, retention.keeps_absent_rows || has_unfinished_work, since_ms],
         )?;
         if has_unfinished_work {
-            // The calls that rows share, such as a judge's, belong to row 0.
+            // The calls that rows share, such as a judge's, belong to row 0 (`NO_ROW`).
             transaction.execute("INSERT INTO whole_rows VALUES (0)", [])?;
         }
 
@@ -89,7 +89,7 @@ impl Store {
 }
 
 /// Deletes the tasks of a finished row that no record reaches, and returns how many there were. A
-/// dismissal stays, as it outlasts edits.
+/// dismissal stays, as it must survive edits.
 fn delete_unused_tasks(
     transaction: &Transaction,
     graph: &WorkflowGraph,
@@ -175,8 +175,8 @@ fn mark_used_calls(transaction: &Transaction, run: i64) -> Result<()> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum RowTreeProgress {
     Finished,
-    /// The work has stopped at a failure or a limit. The answers below come back into use once that
-    /// is gone.
+    /// The work has stopped at a failure or a limit. The stored answers of later actions will be
+    /// used again once the failure is fixed or the limit is lifted.
     Stopped,
     Unfinished,
 }

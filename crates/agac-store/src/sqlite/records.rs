@@ -62,7 +62,8 @@ impl Store {
             };
             let file = first.row.file_index;
             let mut records = records_of(first);
-            // A file tool's order can only be restored with all of its file at hand.
+            // A file tool orders all the records of one input file, so read the whole file before
+            // sorting.
             if node.is_ordered_by_file_tool {
                 let same_file = |next: &Result<RowTree>| {
                     next.as_ref().is_ok_and(|next| next.row.file_index == file)

@@ -16,8 +16,8 @@ use super::{Store, database};
 /// A file's device and inode.
 type FileId = (u64, u64);
 
-/// The database and its logs, as they were when the store was opened for writing. A reader has
-/// none.
+/// The paths and ids of the database and its write-ahead log's files, as they were when the store
+/// was opened for writing. A reader has none.
 #[derive(Clone, Default)]
 pub(super) struct OpenStoreFiles(Vec<(PathBuf, FileId)>);
 
@@ -38,7 +38,7 @@ impl OpenStoreFiles {
         })
     }
 
-    /// Whether another file has taken the place of this one.
+    /// Whether the path `file` now leads to a different file than the one that is open.
     fn is_replaced(&self, file: &Path) -> bool {
         self.0.iter().any(|(path, id)| path == file && file_id(path).is_ok_and(|now| now != *id))
     }
@@ -68,8 +68,8 @@ impl Store {
         Ok(database::connect(&self.location.file)?)
     }
 
-    /// If the store's files are gone, writes them anew and fails with a message that says so.
-    /// Call it when the writer has closed. What is stored afterwards is lost.
+    /// If the store's files are gone, writes them again from the open connection and fails with a
+    /// message that says so. Call it when the writer has closed. What is stored afterwards is lost.
     pub fn recover_if_deleted(&self) -> Result<()> {
         if self.recovery_message.get().is_none() && self.open_files.are_in_place() {
             return Ok(());

@@ -39,7 +39,7 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// Takes back the requests of `invocation` that it has not met.
+    /// Withdraws the redo requests of `invocation` that it has not fulfilled.
     pub fn withdraw_redo(&self, invocation: InvocationId) -> Result<()> {
         self.connection.execute("UPDATE tasks SET redo = NULL WHERE redo = ?", [invocation])?;
         decisions::restore_reopened(&self.connection, invocation)

@@ -172,8 +172,8 @@ impl<'a> RowTreeReader<'a> {
         Self { is_for_reader: true, ..self }
     }
 
-    /// Reads the next page. Each is a read of its own, since a long one would keep SQLite's log
-    /// from being recycled.
+    /// Reads the next page. Each page uses a separate query, since a long-lived read would keep
+    /// SQLite's write-ahead log from being recycled.
     fn load_next_page(&mut self) -> Result<()> {
         if self.is_for_reader && self.unchecked.is_none() {
             let UncheckedActions(unchecked) = self.store.load_setting()?;

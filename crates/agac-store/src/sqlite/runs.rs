@@ -36,7 +36,7 @@ pub(super) fn ensure_current_run(
 
 pub struct LastInvocation {
     pub command: String,
-    /// How the command ended. It is `None` if the process was killed, or broke off with an error.
+    /// How the command ended. It is `None` if the process was killed, or aborted with an error.
     pub status: Option<String>,
 }
 
@@ -59,7 +59,7 @@ impl Store {
         Ok(())
     }
 
-    /// Sets what later commands give prompts as `workflow.run_id`.
+    /// Sets the run's name, which prompts read as `workflow.run_id` in later commands.
     pub fn set_run_name(&self, name: &str) -> Result<()> {
         self.connection
             .execute("UPDATE runs SET name = ? WHERE id = ?", params![name, self.run.id])?;

@@ -8,8 +8,8 @@ use rusqlite::params;
 use super::calls::IS_MODEL_CALL_SQL;
 use super::{CallPurpose, Store};
 
-/// The totals of the answered calls that are alike in all the other fields, and in having a price
-/// or none.
+/// The totals of the answered calls that share an action, purpose, vendor, model and batch mode.
+/// Calls with and without a price are in separate groups.
 pub struct SpendingGroup {
     pub action: String,
     pub purpose: CallPurpose,

@@ -1,4 +1,4 @@
-//! Stages a run's input: replaces the list of its rows, whole or not at all.
+//! Stages a run's input: replaces the list of its rows, in one transaction.
 //!
 //! A row's id comes from its content, so a row that was staged before keeps its results. Each row
 //! has a `source_mask`, with a bit for each of the plan's input sources that it came from.
@@ -16,7 +16,8 @@ use super::failed_inputs::{PreviousInput, RowsToKeep};
 use super::{Store, StoredSetting};
 use crate::record::{FailedInput, RowId, UpstreamGaps, repeat_guid, row_guid};
 
-/// Fewer repeats of a row are counted by trying each id in turn, which takes no memory.
+/// A row's number of repeats is cached from this count on. Below it, the next free id is found by
+/// trying each in turn, which takes no memory.
 const MIN_CACHED_REPEATS: u64 = 4;
 
 /// What the staged rows were read from.
@@ -37,8 +38,8 @@ pub struct StagingTransaction<'a> {
     store: &'a Store,
     transaction: Transaction<'a>,
     files: StagedFiles,
-    /// How often a row has come again from the same input sources, once that is
-    /// [`MIN_CACHED_REPEATS`].
+    /// The number of repeats by row id and source mask, for rows with at least
+    /// [`MIN_CACHED_REPEATS`] repeats.
     repeats: HashMap<(Uuid, u64), u64>,
     /// The position of the current file's first row.
     file_start: u64,
@@ -104,11 +105,11 @@ impl StagingTransaction<'_> {
             .prepare_cached("SELECT row FROM staged WHERE run = ? AND position >= ?")?
             .query_map([run, start], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
-        let earlier = match &self.previous_input {
-            Some(earlier) => earlier,
+        let previous_input = match &self.previous_input {
+            Some(previous_input) => previous_input,
             None => self.previous_input.insert(PreviousInput::open(self.store)?),
         };
-        let kept = match earlier.rows_to_keep(&input, &read_now)? {
+        let kept = match previous_input.rows_to_keep(&input, &read_now)? {
             RowsToKeep::AfterNew(rows) => rows,
             RowsToKeep::InPlaceOfNew(rows) => {
                 let sql = "DELETE FROM staged WHERE run = ? AND position >= ?";
@@ -162,15 +163,15 @@ impl StagingTransaction<'_> {
         mut gaps: UpstreamGaps,
     ) -> Result<()> {
         self.try_stage_row(guid, None, source, source_mask)?;
-        let (id, earlier, earlier_gaps): (RowId, Option<String>, Option<String>) = self
+        let (id, earlier_data, earlier_gaps): (RowId, Option<String>, Option<String>) = self
             .transaction
             .prepare_cached(
                 "SELECT id, carried, gaps FROM rows JOIN staged ON row = id
                  WHERE rows.run = ? AND guid = ?",
             )?
             .query_row(params![self.store.run.id, guid.as_bytes()], |row| row.try_into())?;
-        if let Some(earlier) = earlier {
-            let mut all: Map<String, Value> = serde_json::from_str(&earlier)?;
+        if let Some(earlier_data) = earlier_data {
+            let mut all: Map<String, Value> = serde_json::from_str(&earlier_data)?;
             all.append(&mut upstream_data);
             upstream_data = all;
         }
@@ -184,8 +185,7 @@ impl StagingTransaction<'_> {
         Ok(())
     }
 
-    /// Stages a row under `guid`. Returns false if these input sources have already brought that
-    /// id.
+    /// Stages a row under `guid`. Returns false if these input sources have already staged that id.
     fn try_stage_row(
         &mut self,
         guid: Uuid,
@@ -239,7 +239,8 @@ impl StagingTransaction<'_> {
     }
 
     /// Replaces a row's stored data if its value differs. Rows with one id can differ in the order
-    /// of their keys, which is no change, and in digits beyond a float's precision, which is one.
+    /// of their keys, which does not count as a change, and in digits beyond a float's precision,
+    /// which does.
     fn update_row_if_changed(
         &self,
         id: RowId,

@@ -1,5 +1,5 @@
-//! Asks whichever process holds a run to stop, by a file beside its lock. Unlike a signal, this
-//! needs no process id, and works between containers and on Windows.
+//! Asks the process that is running a workflow to stop, by creating a file beside the store's lock.
+//! Unlike a signal, this needs no process id, and works between containers and on Windows.
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -26,7 +26,7 @@ pub struct StopListener {
 
 impl Drop for StopListener {
     fn drop(&mut self) {
-        // Mostly there is no such file, and the next holder removes one that is left.
+        // Usually the file does not exist. If removing it fails, the next run removes it.
         let _ = fs::remove_file(&self.file);
     }
 }
@@ -47,11 +47,11 @@ impl StoreLocation {
 }
 
 impl Store {
-    /// Calls `stop` at a request, or when the store's files are gone.
+    /// Calls `stop` when a stop is requested, or when the store's files are gone.
     pub fn watch_for_stop(&self, stop: impl FnOnce(StopReason) + Send + 'static) -> StopListener {
         let file = self.location.stop_file();
         let (alive, ended) = mpsc::channel();
-        // A request from before was meant for another process.
+        // A leftover request was meant for an earlier process. Usually there is none to remove.
         let _ = fs::remove_file(&file);
         let listener = StopListener { file: file.clone(), _alive: alive };
         let open_files = self.open_files.clone();

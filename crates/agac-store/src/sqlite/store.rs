@@ -21,11 +21,11 @@ pub struct Store {
     pub(super) location: StoreLocation,
     pub(super) run: StoredRun,
     pub(super) flusher: OnceLock<StoreFlusher>,
-    /// What this reader takes as outdated, besides what the store says.
+    /// The actions that this reader treats as outdated, besides those that are marked in the store.
     pub(super) assumed_outdated: UncheckedActions,
     pub(super) outdated_check: Option<OutdatedCheck>,
     pub(super) open_files: OpenStoreFiles,
-    /// What became of the store, once its files were found to be gone.
+    /// The error that reports the recovery, once the store's files were found to be deleted.
     pub(super) recovery_message: OnceLock<UserError>,
     /// The writer's lock, which a reader lacks. It comes last, to be dropped after the connection.
     pub(super) lock: Option<StoreLock>,
@@ -54,7 +54,7 @@ impl Store {
         }
     }
 
-    /// Takes the current run for this process alone, creating the store if need be.
+    /// Opens the store under the exclusive writer's lock, and creates the store if it is missing.
     pub fn open_for_writing(location: &StoreLocation) -> Result<Self> {
         if let Some(folder) = location.file.parent() {
             std::fs::create_dir_all(folder).with_context(|| location.error_context())?;

@@ -13,8 +13,8 @@ use serde_json::to_string as json;
 use super::{Store, StoredSetting};
 use crate::watch::{FileAccess, FileObservation, FileState, ProjectFiles, WatchOwner, WatchedFile};
 
-/// Whether the store has results from a version that did not watch files, and no run has yet
-/// noted the files that they may rest on.
+/// Whether the store has results from a version that did not watch files, and no run has yet noted
+/// the files that they may depend on.
 #[derive(Default, Serialize, Deserialize)]
 pub struct UnknownReads(pub bool);
 
@@ -23,8 +23,8 @@ impl StoredSetting for UnknownReads {
 }
 
 /// Stores observations. A file that was found in two states becomes unstable, since some results
-/// rest on each. A folder keeps its first listing, to which the function's own files may have been
-/// added since.
+/// depend on each state. A folder keeps its first listing, to which the function's own files may
+/// have been added since.
 pub(super) fn upsert_observations(
     connection: &Connection,
     run: i64,
@@ -52,7 +52,8 @@ pub(super) fn upsert_observations(
         observations.iter().filter(|observation| observation.file.access == FileAccess::Database);
     let databases: HashSet<_> = databases.map(|observation| &observation.file.path).collect();
     for path in databases {
-        // The run may write to the database, so what the last one left of it no longer holds.
+        // The run may write to the database, so the state that the last run left is no longer
+        // valid.
         set_written_database_state(connection, run, path, &FileState::Missing)?;
     }
     Ok(())
@@ -112,8 +113,8 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// Keeps the content of the databases that functions have written, as the run leaves them. The
-    /// workers must have ended.
+    /// Stores the content digests of the databases that functions have written, as the run leaves
+    /// them. The workers must have ended.
     pub fn snapshot_written_databases(&self, files: &ProjectFiles) -> Result<()> {
         let mut select = self.connection.prepare(
             "SELECT DISTINCT path FROM watched AS written
@@ -137,8 +138,8 @@ impl Store {
         Ok(())
     }
 
-    /// Forgets what the functions read, once all that rests on it is marked as outdated. What they
-    /// wrote counts as theirs again when they write it again.
+    /// Forgets what the functions read, once all the results that depend on it are marked as
+    /// outdated. The files that they wrote become `FormerlyWritten` until they write them again.
     pub fn forget_reads(&self, owner: &WatchOwner) -> Result<()> {
         let WatchOwner { action, definition } = owner;
         let former = json(&FileAccess::FormerlyWritten)?;
@@ -170,7 +171,7 @@ impl Store {
         Ok(self.connection.prepare(sql)?.exists(params![owner.action, owner.definition.0])?)
     }
 
-    /// Returns when each command that has ended was at work on the store.
+    /// Returns the start and end time of each finished command that worked on the store.
     pub fn invocation_time_ranges(&self) -> Result<Vec<Range<Timestamp>>> {
         let mut select = self.connection.prepare(
             "SELECT started_at, finished_at FROM invocations

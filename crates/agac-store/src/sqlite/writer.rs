@@ -21,7 +21,8 @@ use crate::watch::FileObservation;
 
 /// How long a commit waits for further changes to share its transaction.
 const GROUP_COMMIT_DELAY: Duration = Duration::from_millis(1);
-/// The first commits do not wait, as a step over a few records has no others.
+/// The first commits do not wait, so that a short command with only a few records is not slowed
+/// down.
 const UNDELAYED_COMMITS: usize = 16;
 
 enum WriteOp {

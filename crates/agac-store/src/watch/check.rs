@@ -7,14 +7,15 @@ use super::{FileAccess, FileState, ProjectFiles, WatchedFile};
 pub enum WatchStatus {
     /// The file at this path has changed, and others may have too.
     Changed(String),
-    /// No file has changed. These have a new stamp and the same content, as after a `touch` or a
-    /// move.
+    /// No file has changed. These have a new stamp (size and times) but the same content, as after
+    /// a `touch` or a move.
     Unchanged(Vec<WatchedFile>),
 }
 
 impl ProjectFiles {
-    /// Looks for a change in `watched`, which must hold all the files of one owner. A file that the
-    /// owner wrote itself mostly does not count.
+    /// Looks for a change in `watched`, which must hold all the files of one owner (an action under
+    /// one definition). A file that the owner wrote itself is ignored, unless it is a database
+    /// whose content was stored.
     pub fn check_for_changes(&self, watched: &[WatchedFile]) -> WatchStatus {
         let paths_with = |access: FileAccess| -> HashSet<&str> {
             let files = watched.iter().filter(|file| file.access == access);
@@ -37,7 +38,7 @@ impl ProjectFiles {
             }
             let now = WatchedFile { access: before.access, ..self.snapshot(access, path) };
             let is_own = |path: &str| written.contains(path) || formerly_written.contains(path);
-            // A tool can make its own cache again.
+            // A missing file that the tool wrote itself, such as a cache, can be written again.
             if now.state == FileState::Missing && is_own(path) {
                 continue;
             }
@@ -67,8 +68,7 @@ impl ProjectFiles {
                 let mut paths = old.symmetric_difference(new).map(path_of);
                 paths.find(|path| !is_own(path) && !self.is_ignored(path))
             }
-            // Tidying up a project is no reason to redo a function that may never have read the
-            // file.
+            // Deleting a file is no reason to redo a function that may never have read it.
             (_, FileState::Missing) if before.access == FileAccess::Assumed => None,
             (old, new) => (old != new).then(|| before.path.clone()),
         }

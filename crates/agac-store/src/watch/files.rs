@@ -15,7 +15,8 @@ use super::{FileAccess, FileState, WatchedFile};
 /// The files below a project's root, which are named by their paths from there.
 pub struct ProjectFiles {
     root: PathBuf,
-    /// The workflow's `target/`, which follows its results and so cannot be what they rest on.
+    /// The workflow's `target/`, which is written from the results and so cannot be one of their
+    /// inputs.
     target: PathBuf,
 }
 
@@ -83,7 +84,7 @@ impl ProjectFiles {
     }
 
     /// Returns what to keep of a file that a function used on another machine. Later checks see
-    /// only this machine's files, so the other's content counts only where both have the file.
+    /// only this machine's files, so the remote content is kept only if the file exists here too.
     pub fn snapshot_from_remote(&self, remote: WatchedFile) -> WatchedFile {
         match remote.state {
             FileState::Content(_) | FileState::Unstable

@@ -1,5 +1,5 @@
 //! What the store keeps of a file that a function used: how it was used, what was found there, and
-//! which action's results rest on it.
+//! which action's results depend on it.
 
 use std::collections::BTreeSet;
 
@@ -26,8 +26,8 @@ pub enum FileAccess {
     /// exception is a database: its content is kept as a run left it, and a later difference
     /// counts.
     Written,
-    /// The function wrote the file before it was last redone. Only the file's removal does not
-    /// count.
+    /// The function wrote the file before it was last redone. Its removal does not count as a
+    /// change, but an edit does.
     FormerlyWritten,
     /// The function's real reads are unknown, and it may have read the file.
     Assumed,
@@ -60,7 +60,7 @@ pub struct WatchedFile {
     pub stamp: Option<FileStamp>,
 }
 
-/// The results that rest on a set of files: those of one action, under one definition.
+/// The results that depend on a set of files: those of one action, under one definition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WatchOwner {
     pub action: String,
@@ -72,14 +72,14 @@ impl WatchOwner {
         Self { action: action.name.clone(), definition: action.definition }
     }
 
-    /// Returns the owner that stands for the chunks that the project's own splitters made. No
+    /// Returns the owner of the input chunks that the project's own splitter functions made. No
     /// action has an empty name.
     pub fn for_splitters() -> Self {
         Self { action: String::new(), definition: SPLITTERS_DEFINITION }
     }
 }
 
-/// A file that a function used, with the results that rest on it.
+/// A file that a function used, with the results that depend on it.
 pub struct FileObservation {
     pub owner: WatchOwner,
     pub file: WatchedFile,

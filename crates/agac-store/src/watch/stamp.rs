@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-/// A file that changed more recently than this could change again within one tick of its clock.
+/// A file that changed more recently than this could change again without getting a new timestamp.
 const MAX_MTIME_GRANULARITY: Duration = Duration::from_secs(2);
 
 /// The metadata that changes with any write to a file. Times are in nanoseconds since 1970.
