@@ -34,7 +34,7 @@ async def collect(result: Awaitable[Any] | AsyncIterator[Any]) -> Any:
 
 
 def current_or_new_loop() -> asyncio.AbstractEventLoop:
-    """Prefers the thread's loop, to which what a module made on import may already be bound."""
+    """Prefers the thread's loop, since objects that a module made on import may be bound to it."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)

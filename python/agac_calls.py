@@ -109,7 +109,7 @@ def call_file_tool(
 
 
 def as_sequence(value: Any) -> Sequence[Any]:
-    """Takes None for no values, and anything but a list or a tuple for one."""
+    """Treats None as no values, and anything but a list or a tuple as a single value."""
     if value is None:
         return []
     return value if isinstance(value, (list, tuple)) else [value]

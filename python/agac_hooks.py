@@ -16,7 +16,8 @@ from typing import Any
 
 from agac_reads import AccessTracker
 
-# These list every folder on `sys.path` in search of modules, which is no use of a folder's names.
+# These list every folder on `sys.path` in search of modules, which does not count as a function's
+# listing of a folder.
 PATH_SCANNERS = ("importlib", "_frozen_importlib", "pkg_resources")
 
 
@@ -72,7 +73,7 @@ class FileHooks:
             accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
             if hasattr(accessor, name):
                 setattr(accessor, name, lookup)
-        if sys.platform == "win32":  # There these do not go through `os.stat`.
+        if sys.platform == "win32":  # On Windows these do not go through `os.stat`.
             for name in ("exists", "isfile", "isdir"):
                 setattr(os.path, name, ObservedLookup(getattr(os.path, name), note_presence))
         note_content = partial(self.tracker.note, "content")
@@ -111,7 +112,10 @@ class FileHooks:
         self.tracker.note("written", destination)
 
     def load_module(self, _name: str, file: str | None, *_rest: Any) -> None:
-        """Notes an extension module, the only kind that has a `file`. Python's own read no data."""
+        """Notes an extension module, the only kind that has a `file`.
+
+        The standard library's extensions, in `lib-dynload`, are assumed to read no project data.
+        """
         if file and "lib-dynload" not in file:
             self.tracker.has_native_code = True
 
@@ -130,7 +134,7 @@ class FileHooks:
             self.tracker.note("database", database, is_updatable=True)
 
     def start_program(self, _program: Any, args: Any, cwd: Any, _env: Any) -> None:
-        """Notes the files that a program's command line names, which is all some systems show."""
+        """Notes the files on a program's command line. Without inotify, no others can be seen."""
         self.tracker.note_child()
         for word in command_words(args if isinstance(args, (list, tuple)) else ["-c", args]):
             path = os.path.join(os.fsdecode(cwd or "."), word)
@@ -172,5 +176,5 @@ class ObservedLookup:
         return self.original(*args, **options)
 
     def __reduce__(self) -> str:
-        """It is pickled by name, as a function is."""
+        """Pickles the wrapper by name, as a function is pickled."""
         return self.__name__

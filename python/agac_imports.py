@@ -40,7 +40,7 @@ class ImportHooks:
         sys.meta_path.append(self)
 
     def hook_loader(self, loader_class: Any) -> None:
-        """Makes what a project's module reads as it is imported count for all that import it."""
+        """Tracks what a project's module reads on import, which counts for all its importers."""
         original_exec = loader_class.exec_module
 
         def exec_module(loader: Any, module: ModuleType) -> None:
@@ -113,7 +113,10 @@ class ImportHooks:
 
 
 def skip_bytecode(project: Project) -> None:
-    """Compiles project files afresh: the cache misses an edit that keeps size and second."""
+    """Compiles project files from source, and never uses their cached bytecode.
+
+    That cache does not notice an edit that keeps the file's size and is made in the same second.
+    """
     cached_code = machinery.SourceFileLoader.get_code
 
     def get_code(loader: machinery.SourceFileLoader, name: str) -> CodeType | None:

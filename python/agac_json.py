@@ -1,6 +1,6 @@
 """Turns what a project's function returned into a line of JSON for agac.
 
-It takes more types than `json` does, and writes a `Decimal` with all of its digits.
+It accepts more types than `json` does, and writes a `Decimal` with all of its digits.
 """
 
 from __future__ import annotations

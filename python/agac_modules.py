@@ -44,7 +44,8 @@ class ToolModules:
         self.current = ToolFile(list(sys.path), project.root)
         # The origin of each of the project's top-level modules in `sys.modules`.
         self.active: dict[str, Origin] = {}
-        # By name and origin, the modules that made way for another of that name, with submodules.
+        # By name and origin, the modules (with their submodules) that were removed from
+        # `sys.modules` to make room for another module of the same name.
         self.set_aside: dict[str, dict[Origin, dict[str, ModuleType]]] = {}
         sys.meta_path.append(self)
 
@@ -95,7 +96,8 @@ class ToolModules:
     def after_import(self, name: str) -> None:
         """Notes where a top-level module came from, if it is the project's."""
         spec = getattr(sys.modules.get(name), "__spec__", None)
-        # The folders of a namespace package follow `sys.path`, so only the first ones identify it.
+        # The folders of a namespace package follow `sys.path`, so it is identified by the folders
+        # that it had when it was first imported.
         if name in self.active and not getattr(spec, "has_location", False):
             return
         origin = origin_of(spec)
@@ -115,8 +117,8 @@ class ToolModules:
     def module_name_for(self, file: str) -> str:
         """Returns the name under which to import a tool file.
 
-        That is its plain name if this leads to it, so that a sibling's import shares its state.
-        Otherwise it is a name within a package that is made up for its tool folder.
+        That is the file's stem if importing the stem finds this file, so that a sibling's import
+        shares its state. Otherwise it is a name within a synthetic package for its tool folder.
         """
         folder, base = os.path.split(file)
         stem = base[: -len(".py")]

@@ -1,7 +1,7 @@
 """Sees the project files that native code and other programs open, which raises no audit event.
 
 It needs Linux's inotify, which does not say who opened a file. A file that something else opens
-during a call is therefore taken for one of the function's. That can cost one needless redo.
+during a call is therefore attributed to the function. That can cause one needless redo.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ class OpenedFiles:
         self.inotify = -1
         self.worker_pid = os.getpid()
         if sys.platform == "linux":
-            # Python may lack `ctypes`, and its C library inotify.
+            # Python may lack `ctypes`, and the C library may lack inotify.
             with contextlib.suppress(ImportError, OSError, AttributeError):
                 self.watch(project.root)
 
@@ -54,7 +54,7 @@ class OpenedFiles:
             self.folders[watch] = folder
 
     def take(self) -> set[str]:
-        """Returns the paths that have been opened since the last time."""
+        """Returns the paths that have been opened since the last call of this method."""
         paths: set[str] = set()
         # A forked child shares the queue, and leaves it to the worker.
         while self.inotify >= 0 and os.getpid() == self.worker_pid:

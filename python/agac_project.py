@@ -1,4 +1,4 @@
-"""Tells a project's own files from those of Python, of installed packages and of agac."""
+"""Distinguishes a project's own files from those of Python, of installed packages and of agac."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Project:
             return True
 
     def relative(self, path: str) -> str:
-        """Returns a path from the root, a form that stays the same when the project moves."""
+        """Returns the path relative to the root, which stays the same when the project moves."""
         root = self.root if is_within(path, self.root) else self.real_root
         try:
             return os.path.relpath(path, root).replace(os.sep, "/")

@@ -1,11 +1,11 @@
 """Works out which project files each function depends on, and reports them to agac.
 
 A function depends on what it reads while it runs, on the project's modules that it imports, and
-on what those read as they were imported. A module that holds state may cache what one function
+on what those modules read on import. A module that holds state may cache what one function
 read and hand it to another, so the functions that use such a module share their reads.
 
 Each line of the log is {"file", "name", "access", "path", "found"}, and the engine reads it in
-`workers/python/access_log.rs`. Lines are written at once, so that they outlast a crash, and forked
+`workers/python/access_log.rs`. Lines are written at once, so that they survive a crash, and forked
 children write too.
 """
 
@@ -35,7 +35,7 @@ Access = Literal["content", "database", "presence", "listing", "written"]
 # How many of the files that are open for both reading and writing are checked around each call.
 MAX_UPDATABLE = 64
 
-# A size and a time that no file has, so that what rests on them is redone.
+# A size and a time that no file has, so that any result that depends on the file is redone.
 NO_SUCH_VERSION = (0, -1)
 
 # Linux stamps files by this clock, which lags the exact one. Python has no name for it.
@@ -45,7 +45,7 @@ CLOCK_REALTIME_COARSE = 5
 class AccessEvent(NamedTuple):
     access: Access
     path: str
-    # What was there at the time. See `file_state`.
+    # The path's state at the time of the access. See `file_state`.
     found: Any
 
 
@@ -102,7 +102,8 @@ class TrackedFunction(Reader):
     defining_module: TrackedModule = field(default_factory=TrackedModule)
     # The events that are in the log under this function's name.
     logged: set[AccessEvent] = field(default_factory=set)
-    # How many events it has inherited from each other reader, with or without that one's writes.
+    # How many events the function has inherited, by the reader that they came from and by whether
+    # that reader's writes were included.
     inherited_counts: dict[tuple[Reader, bool], int] = field(default_factory=dict)
 
 
@@ -140,7 +141,7 @@ class AccessTracker:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Ignores this thread's accesses meanwhile, since the worker's own do not count."""
+        """Ignores this thread's accesses inside the block, since the worker's own do not count."""
         was_paused = self.thread.is_paused
         self.thread.is_paused = True
         try:
@@ -198,12 +199,12 @@ class AccessTracker:
                 self.mark_possible_caches(tracked, tracked)
 
     def begin_exit(self) -> None:
-        """Counts what exit handlers write from now on, such as a cache, as every function's."""
+        """Counts what exit handlers write from now on, such as a cache, for every function."""
         self.check_updatable(by_reader=False)
         self.is_exiting = True
 
     def finish(self) -> None:
-        """Flushes open files to see their writes, which Python would do only after this handler."""
+        """Flushes open files, so that their writes are seen. Python would flush them too late."""
         if self.updatable:
             for file in gc.get_objects():
                 if type(file) in (io.TextIOWrapper, io.BufferedRandom):
@@ -286,7 +287,7 @@ class AccessTracker:
                 self.add_event("written", oldest)
 
     def add_event(self, access: Access, path: str) -> None:
-        """Gives an access to the innermost import, or else to the current function, and logs it."""
+        """Assigns an access to the innermost import, or else the current function, and logs it."""
         importing = self.being_imported[-1] if self.being_imported else None
         # The read of a module's own file is already in its `source`.
         if importing and access == "content" and importing is self.modules.get(path):
@@ -335,7 +336,7 @@ class AccessTracker:
                     self.add_event("content", path)
 
     def mark_possible_caches(self, reader: Reader, readers_module: TrackedModule) -> None:
-        """Notes which of the modules within the reader's reach may have cached what it read."""
+        """Notes which of `readers_module` and its imports may have cached what `reader` read."""
         with self.paused():
             for tracked in readers_module.with_imports():
                 if tracked is reader or reader in tracked.may_cache:

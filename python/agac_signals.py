@@ -1,7 +1,7 @@
 """Lets a call finish when a service manager signals agac and all its processes at once.
 
-Once agac is stopping, it writes a space to the pipe of each worker that is in a call. A signal that
-no such notice follows was meant for the worker alone, and ends it.
+Once agac is stopping, it writes a space to the pipe of each worker that is in a call. If no such
+notice follows a signal, the signal was meant for the worker alone, and ends it.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Literal
 
 from agac_reads import AccessTracker
 
-# How long after a signal the notice may take.
+# How long to wait after a signal for agac's notice that it is stopping.
 NOTICE_SECONDS = 1.0
 # By convention, a process that a signal ends exits with this plus the signal's number.
 SIGNAL_EXIT_BASE = 128
@@ -49,7 +49,8 @@ class StopSignals:
         if self.state == "idle":
             raise SystemExit(SIGNAL_EXIT_BASE + number)
         is_agac_stopping = select.select([self.requests], [], [], NOTICE_SECONDS)[0]
-        # The signal has ended the children too, and a result that rests on them may be incomplete.
+        # The signal has ended the children too, and a result that depends on them may be
+        # incomplete.
         if not is_agac_stopping or self.tracker.has_started_children:
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)

@@ -1,4 +1,4 @@
-"""Stops a generator whose items pass the limit on a result, before they fill the memory."""
+"""Stops a generator whose items exceed the size limit on a result, before they fill the memory."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class ResultTooLarge(Exception):
 
 
 class YieldedItems:
-    """Gathers what a generator yields, and raises `ResultTooLarge` once that passes the limit."""
+    """Gathers what a generator yields, and raises `ResultTooLarge` if that exceeds the limit."""
 
     # The limit of the current call, in "bytes" and "values".
     limit: ClassVar[dict[str, int]] = {}

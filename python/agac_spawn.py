@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ChildSetup:
-    """Unpickling it has a child report its reads as those of `function`."""
+    """When unpickled in a child, makes that child report its reads as those of `function`."""
 
     def __init__(self, tracker: AccessTracker, function: TrackedFunction) -> None:
         self.tracker = tracker
@@ -51,7 +51,7 @@ def watch_children(tracker: AccessTracker) -> None:
 
 
 def watch_this_child(root: str, tool_folders: list[str], log: Any, file: str, name: str) -> None:
-    """Runs in the child, and has it write to the worker's log under the calling function's name."""
+    """Runs in the child, and logs its accesses to the worker's log under the function's name."""
     sys.path.insert(0, os.path.dirname(__file__))
     from agac_hooks import FileHooks
     from agac_imports import skip_bytecode

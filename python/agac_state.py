@@ -15,13 +15,13 @@ IMMUTABLE_TYPES = (
     *(type(None), str, bytes, int, float, complex, frozenset, range, enum.Enum),
     *(os.PathLike, re.Pattern, ModuleType, BuiltinFunctionType),
 )
-# The instances of these modules' classes hold no data of a tool's.
+# The instances of these modules' classes are assumed to hold no data that a tool has read.
 INERT_MODULES = {"__future__", "datetime", "decimal", "logging", "typing"}
 UNSET = object()
 
 
 def holds_state(module: ModuleType, initial_globals: dict[str, Any]) -> bool:
-    """Whether any global of the module may hold data. In doubt, the answer is yes.
+    """Whether any global of the module may hold data. If unsure, it returns True.
 
     `initial_globals` are the module's globals as its import left them.
     """
@@ -41,7 +41,8 @@ def is_constant(value: Any, module_name: str) -> bool:
     if value_type is tuple:
         return all(is_constant(item, module_name) for item in value)
     if value_type is FunctionType or issubclass(value_type, type):
-        # One that is defined elsewhere is judged with its own module.
+        # A function or class from another module is judged with that module, unless it is a
+        # wrapper, which may hold a cache.
         if value.__module__ != module_name:
             return getattr(value, "__wrapped__", None) is None
         if value_type is FunctionType and not value.__closure__ and not vars(value):

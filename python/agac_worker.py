@@ -36,13 +36,13 @@ from agac_spawn import watch_children
 
 
 def start_watcher(requests: int, replies: int) -> None:
-    """Has this process and all that it starts killed once agac's end of the pipe closes.
+    """Starts a watcher that kills this process group once agac's end of the pipe closes.
 
     The watcher is a process and not a thread, because a tool may hang while it holds the GIL.
     """
     if sys.platform == "win32":
         return
-    # Two forks make the watcher no child of this process, so a tool never waits for it.
+    # After a double fork the watcher is not a child of this process, so a tool never waits for it.
     if child := os.fork():
         os.waitpid(child, 0)
         return
@@ -59,7 +59,7 @@ def start_watcher(requests: int, replies: int) -> None:
 
 
 def describe_exception(error: BaseException, root: str) -> dict[str, Any]:
-    """Builds the "raised" of a reply, without the frames of this worker, importlib or `json`."""
+    """Builds a reply's "raised" field, without the frames of this worker, importlib or `json`."""
     exception = traceback.TracebackException.from_exception(error)
     library = os.path.dirname(os.__file__)
     hidden_packages = (os.path.join(library, name, "") for name in ("importlib", "json"))
@@ -121,7 +121,7 @@ class Worker:
             return encode({"value": value})
 
     def pin_sources(self, sources: dict[str, str]) -> None:
-        """Has these sources, by path and in Base64, run in place of the files on disk."""
+        """Makes these sources, by path and in Base64, run in place of the files on disk."""
         for path, text in sources.items():
             file = os.path.normpath(os.path.join(self.start_directory, path))
             self.project.pinned_sources[file] = binascii.a2b_base64(text)
@@ -143,7 +143,8 @@ class Worker:
 def main() -> None:
     log_file, root, *tool_folders = sys.argv[1:]
     del sys.argv[1:]
-    # The pipes move aside, so that a tool can print, or read its input, and disturb nothing.
+    # Move the protocol's pipes to new descriptors, so that a tool that prints or reads standard
+    # input cannot disturb them.
     requests = os.dup(0)
     replies = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

@@ -1,6 +1,7 @@
 """The decorators and types that a project's Python tools import.
 
-agac supplies this package under the name that Agent Actions gave it, so tools need no change.
+agac supplies this package under the name of its predecessor, Agent Actions, so that existing tools
+need no change.
 """
 
 from __future__ import annotations
