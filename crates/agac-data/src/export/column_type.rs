@@ -1,5 +1,5 @@
-//! Works out the type of an exported column. It starts as what the action's schema declares, and is
-//! widened until it holds every value of the column exactly.
+//! Works out the type of an exported column. The type starts as the one that the action's output
+//! schema declares, and is widened until it holds every value of the column exactly.
 
 use serde_json::{Number, Value};
 
@@ -47,7 +47,7 @@ impl ExportScalarType {
     }
 
     /// Returns the narrowest type that holds both this type's values and `value`, or `None` if
-    /// `value` is no scalar.
+    /// `value` is not a scalar.
     fn widened(self, value: &Value) -> Option<Self> {
         let other = Self::from_value(value)?;
         Some(match (self.min(other), self.max(other)) {
@@ -68,7 +68,7 @@ impl ExportColumnType {
     pub(super) const UNKNOWN: Self = Self::Scalar(ExportScalarType::Unknown);
 
     /// Returns the type that a JSON Schema declares. A schema with several types besides `null`
-    /// leaves it unknown.
+    /// gives `UNKNOWN`.
     pub(super) fn from_schema(schema: &Value) -> Self {
         let declared = match &schema["type"] {
             Value::Array(names) => names.as_slice(),
@@ -116,7 +116,8 @@ pub(super) fn as_whole_number(value: &Value) -> Option<i64> {
     is_whole.then_some(float as i64)
 }
 
-/// Whether the nearest float reads back as the same number. Some of 16 or 17 digits do not.
+/// Whether the nearest float reads back as the same number. Some numbers with 16 or 17 digits do
+/// not.
 fn fits_a_float(number: &Number) -> bool {
     if !number.is_f64() {
         return false;

@@ -38,7 +38,7 @@ impl ExportColumns {
         self.groups.entry(name.to_owned()).or_default();
     }
 
-    /// Adds a column that is there even if no row fills it.
+    /// Adds the column `name` or `name.field`, which is written even if no row fills it.
     pub fn declare_column(&mut self, name: &str, field: Option<&str>, schema: &Value) {
         let group = self.groups.entry(name.to_owned()).or_default();
         let column_type = ExportColumnType::from_schema(schema);
@@ -78,7 +78,7 @@ impl ExportColumns {
         Ok(())
     }
 
-    /// Adds the column `name` if there is no other, since a table needs one.
+    /// Adds the column `name` if the table has no columns, since it needs at least one.
     pub fn add_if_empty(&mut self, name: &str) {
         if self.names_and_types().next().is_none() {
             self.declare_column(name, None, &Value::Null);
@@ -96,8 +96,8 @@ impl ExportColumns {
         })
     }
 
-    /// Returns the cells of `row` that are not null, each with the index of its column. The work is
-    /// in proportion to the row, however many columns there are.
+    /// Returns the cells of `row` that are not null, each with the index of its column. Unlike
+    /// `cells`, it does not visit the fields that the row lacks, which matters in a wide table.
     pub(super) fn filled_cells<'a>(&self, row: &'a ExportRow) -> Vec<(usize, &'a Value)> {
         let mut cells = Vec::new();
         let mut first_column = 0;
@@ -120,7 +120,7 @@ impl ExportColumns {
         cells
     }
 
-    /// Returns a cell for each column, in order. Null stands for what the row lacks.
+    /// Returns a cell for each column, in order. A cell is null if the row has no value for it.
     pub(super) fn cells<'a>(&'a self, row: &'a ExportRow) -> impl Iterator<Item = &'a Value> {
         self.groups.iter().flat_map(|(name, group)| {
             let (plain_value, object) = values_named(row, name);

@@ -10,11 +10,10 @@ use serde_json::Value;
 
 use super::{ExportColumns, ExportRow};
 
-/// The characters that start a formula. East Asian spreadsheets take the full-width forms too.
+/// The characters that start a formula. East Asian spreadsheets accept the full-width forms too.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
-/// Writes a header and the rows. If the output goes `to_terminal`, control characters are escaped
-/// too.
+/// Writes a header and the rows. If `to_terminal` is set, control characters are escaped too.
 pub fn write(
     out: impl Write,
     columns: &ExportColumns,
@@ -49,7 +48,8 @@ fn into_io_error(error: csv::Error) -> io::Error {
     }
 }
 
-/// Puts an apostrophe before what a spreadsheet would calculate. A plain number is left alone.
+/// Puts an apostrophe before text that a spreadsheet would run as a formula. A plain number is left
+/// alone.
 fn escape_formulas(text: &str) -> Cow<'_, str> {
     let is_padding = |c: char| c.is_whitespace() || c.is_control() || c == '"' || c == '\u{feff}';
     let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
@@ -60,7 +60,8 @@ fn escape_formulas(text: &str) -> Cow<'_, str> {
     if text.trim_start_matches(is_padding).starts_with(FORMULA_STARTS) {
         escaped.push('\'');
     }
-    // A spreadsheet that is set to split at semicolons or tabs starts cells in the middle of ours.
+    // A spreadsheet that is set to split at semicolons or tabs splits our cell into several, and
+    // each piece could start a formula.
     for (index, piece) in text.split_inclusive([';', '\t', '\n', '\r']).enumerate() {
         let start = piece.trim_start_matches('"');
         let is_function_call = start.starts_with(FORMULA_STARTS)

@@ -1,7 +1,7 @@
 //! Writes records as a table, for spreadsheets and data frames. See `docs/reference/exports.md`.
 //!
 //! The caller goes through the rows twice, first to collect the [`ExportColumns`] and then to write
-//! them, so memory does not grow with their number.
+//! them, so memory does not grow with the number of rows.
 
 mod column_type;
 mod columns;

@@ -91,6 +91,7 @@ impl ParquetColumnBuffer {
         definition_if_null: i16,
         repetition: i16,
     ) -> usize {
+        // A value that is present is one definition level deeper than a null in its place.
         let definition = definition_if_null + i16::from(!value.is_null());
         self.levels.push(ParquetCellLevels { row, definition, repetition });
         // The column's type was widened over these same rows, so each value fits.

@@ -1,5 +1,5 @@
 //! Opens the zip archive that holds a workbook or a Word document, and refuses one that would
-//! unpack too far.
+//! exceed the decompression limit.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -41,7 +41,7 @@ pub(super) fn open(path: &Path, format_name: &str) -> Result<OfficeArchive, Inpu
         if part.size() > remaining_bytes {
             return Err(DecompressionLimit::DEFLATED.exceeded_error());
         }
-        // The size that a part states is not always true.
+        // The size in a part's header may be false, so unpack the part to measure it.
         let size = io::copy(&mut part.take(remaining_bytes + 1), &mut io::sink())
             .map_err(|error| InputReadError::damaged(format_name, error))?;
         remaining_bytes = remaining_bytes

@@ -15,9 +15,9 @@ pub(super) struct DecodedFile {
 /// How bytes that did not decode show in the stream.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum InvalidByteMode {
-    /// UTF-8 passes through untouched, so they are still invalid.
+    /// UTF-8 passes through untouched, so invalid bytes stay invalid.
     PassedThrough,
-    /// The decoder of any other encoding writes U+FFFD for them.
+    /// The decoder of any other encoding replaces invalid bytes with U+FFFD.
     Replaced,
 }
 
@@ -42,7 +42,7 @@ impl DecodedFile {
         })
     }
 
-    /// Takes up to `limit` bytes from the front.
+    /// Reads and consumes the next `limit` bytes, or fewer if the file ends.
     pub(super) fn read_prefix(&mut self, limit: usize) -> io::Result<Vec<u8>> {
         let mut prefix = Vec::new();
         self.reader.by_ref().take(limit as u64).read_to_end(&mut prefix)?;
@@ -51,7 +51,7 @@ impl DecodedFile {
 }
 
 impl InvalidByteMode {
-    /// Returns the bytes as text, or else the offset of the first that did not decode.
+    /// Returns the bytes as text, or else the offset of the first byte that did not decode.
     pub(super) fn validate_text(self, bytes: &[u8]) -> Result<&str, usize> {
         let text = std::str::from_utf8(bytes).map_err(|error| error.valid_up_to())?;
         if self == Self::Replaced
@@ -63,7 +63,7 @@ impl InvalidByteMode {
     }
 }
 
-/// Counts LF, CRLF and lone CR alike.
+/// Counts each LF, CRLF and lone CR as one line break.
 pub(super) fn count_line_breaks(bytes: &[u8]) -> u64 {
     let ends_line = |&(index, &byte): &(usize, &u8)| {
         byte == b'\n' || (byte == b'\r' && bytes.get(index + 1) != Some(&b'\n'))

@@ -1,4 +1,4 @@
-//! Limits how far a compressed input file may unpack, so that a small file cannot exhaust memory.
+//! Limits the unpacked size of a compressed input file, so that a small file cannot exhaust memory.
 //! `docs/reference/inputs.md` states the same figures.
 
 use super::InputReadError;
@@ -12,7 +12,7 @@ pub(super) struct DecompressionLimit {
 impl DecompressionLimit {
     /// Office files and PDFs unpack to some 3 to 30 times their size; deflate can reach 1,032.
     pub(super) const DEFLATED: Self = Self { min_allowed_bytes: 64 << 20, max_ratio: 200 };
-    /// Parquet may unpack further, since Zstandard finds repeats that lie far apart.
+    /// Parquet gets a higher limit, since Zstandard finds repeats that lie far apart.
     pub(super) const COLUMNAR: Self = Self { min_allowed_bytes: 1 << 30, max_ratio: 2000 };
 
     pub(super) fn max_unpacked_bytes(&self, packed_bytes: u64) -> u64 {

@@ -30,13 +30,15 @@ impl From<&InputFileError> for UserError {
     }
 }
 
-/// What is wrong with a file, and on which line. The field names are stored, as JSON keys.
+/// What is wrong with a file, and on which line. The error is stored as JSON, so renaming a field
+/// changes the stored format.
 #[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 pub struct InputReadError {
     pub line: Option<u64>,
     pub cause: String,
     pub hint: String,
-    /// If the hint names a setting, this is the same hint as it reads for a seed table.
+    /// If the hint names a setting, this is its wording for a seed table (reference data for
+    /// prompts), whose settings are in a different place.
     #[serde(skip)]
     pub(super) seed_hint: Option<String>,
 }
@@ -100,7 +102,8 @@ impl InputReadError {
         Self::new(None, "the file is empty", "put rows in it, or remove it")
     }
 
-    /// `format_name` is what the file's name says that it is, such as "a workbook".
+    /// Returns the error for a file that cannot be parsed. `format_name` is the format that its
+    /// extension implies, such as "a workbook".
     pub(super) fn damaged(format_name: &str, error: impl Display) -> Self {
         let cause = format!(
             "cannot be read as {format_name}: {}",

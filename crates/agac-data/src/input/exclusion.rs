@@ -7,7 +7,7 @@ use glob::{MatchOptions, Pattern, PatternError};
 pub struct FileExclusion {
     original_text: String,
     pattern: Pattern,
-    /// Whether it is matched against a whole name, and not against the last part at any depth.
+    /// Whether the pattern must match the whole relative path, rather than just its last component.
     is_anchored: bool,
 }
 
@@ -33,7 +33,8 @@ impl FileExclusion {
         };
         let last_part = name.rsplit('/').next().unwrap_or(name);
         let text = if self.is_anchored { name } else { last_part };
-        // A name such as `report [old].pdf` may be written as it is.
+        // A name such as `report [old].pdf` also matches literally, although its brackets are glob
+        // syntax.
         text == self.pattern.as_str() || self.pattern.matches_with(text, options)
     }
 }

@@ -84,7 +84,8 @@ impl DataSource {
                 }
                 continue;
             }
-            // A broken link may stand for a whole folder, unless it is named like a file.
+            // A broken link may have pointed to a whole folder, so it stops the listing. If it has
+            // an extension, it is treated as a file instead.
             let is_broken_file_link =
                 path.extension().is_some() && path.is_symlink() && !path.exists();
             if let Err(error) = &entry

@@ -41,6 +41,6 @@ use self::setting_prefix::SettingPrefix;
 pub use self::source::DataSource;
 pub use self::table::SHEET_FIELD;
 
-/// Raise this when a reader gives other rows for the same bytes, so that stored input is read
+/// Raise this when a reader gives different rows for the same bytes, so that stored input is read
 /// again.
 pub const READERS_VERSION: u32 = 2;

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::InputReadError;
 
-/// Receives each row of a file in turn, and breaks if it wants no more.
+/// Receives each row of a file in turn, and returns `Break` to stop the reading.
 pub(super) type RowCallback<'a> = dyn FnMut(Map<String, Value>) -> ControlFlow<()> + 'a;
 
 /// What reading a file gave, besides rows.
@@ -16,6 +16,7 @@ pub struct FileReadOutcome {
     pub text: Option<String>,
     /// What a user should know about how the file was read.
     pub warnings: Vec<String>,
-    /// The parts of the file that could not be read. Each makes the file a failed input.
+    /// The parts of the file that could not be read. If there are any, the run reports the file as
+    /// a failed input.
     pub unread_parts: Vec<InputReadError>,
 }

@@ -1,4 +1,4 @@
-//! Reads one input file with the reader that its extension calls for.
+//! Reads one input file with the reader for its extension.
 
 use agac_base::text::escape_controls;
 
@@ -11,8 +11,8 @@ use super::{
 };
 
 impl DataSource {
-    /// Passes the file's rows to `on_row` one at a time, until it breaks. The rows before an error
-    /// are passed on too.
+    /// Passes the file's rows to `on_row` one at a time, until `on_row` returns `Break`. If reading
+    /// fails, the rows before the error have already been passed on.
     pub fn read_file(
         &self,
         file: &InputFile,

@@ -1,5 +1,5 @@
-//! Reads a table as seed data, which is reference data that a workflow's prompts can use. It is
-//! read as input is, but whole, and with settings of its own.
+//! Reads a table as seed data, which is reference data that a workflow's prompts can use. It uses
+//! the same readers as input does, but is loaded into memory in full and has its own settings.
 
 use std::ops::ControlFlow;
 
@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{DataSource, InputFile, InputReadError, SettingPrefix};
 
-/// How large a seed table may be as JSON. A small workbook or Parquet file can hold far more.
+/// How large a seed table may be as JSON. A small workbook or Parquet file can expand to far more
+/// than this.
 const MAX_SEED_BYTES: usize = 100 << 20;
 
 pub struct SeedTable {
@@ -17,7 +18,7 @@ pub struct SeedTable {
 
 /// Why a seed table cannot be read whole.
 pub struct SeedTableError {
-    /// The cause, after the file's name and the line.
+    /// The place and the cause, as in `orders.csv:14: a quote is not closed`.
     pub message: String,
     pub hint: String,
     /// Whether the hint names a setting.

@@ -1,13 +1,14 @@
-//! How messages name a reader's settings, which stand in different places for input and for seeds.
+//! How messages name a reader's settings, which are in different places for input and for seed
+//! tables (reference data for prompts).
 
 use std::fmt;
 
 /// Displays as what goes before a setting's name in a message, as in `{prefix}delimiter`.
 #[derive(Clone, Copy)]
 pub(super) enum SettingPrefix {
-    /// The settings of input stand under `defaults.data_source`.
+    /// The settings of input are under `defaults.data_source`.
     Input,
-    /// The settings of a seed table stand beside its file name, so they have no prefix.
+    /// The settings of a seed table are next to its file name, so they have no prefix.
     Seed,
 }
 

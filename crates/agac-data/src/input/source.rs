@@ -14,7 +14,7 @@ pub struct DataSource {
     pub folder: PathBuf,
     /// The API that the input comes from, if any. `folder` then holds its saved downloads.
     pub api: Option<ApiSource>,
-    /// The folders that agac writes. They are passed over if they lie below `folder`.
+    /// The folders that agac writes. They are skipped if they are inside `folder`.
     pub generated_folders: Vec<PathBuf>,
     /// Only files with one of these extensions are read. Case and a leading dot do not matter.
     pub extensions: Option<Vec<String>>,
@@ -28,7 +28,8 @@ pub struct DataSource {
     pub delimiter: Option<u8>,
     /// The line that names a table's columns, counting from 1.
     pub header_row: Option<u64>,
-    /// The names of the sheets to read. `*` stands for all, and an empty list for the first.
+    /// The names of the sheets to read. `*` stands for all, and an empty list for the first visible
+    /// sheet that has data.
     pub sheets: Vec<String>,
     /// Whether a table's rows of totals or units are records too.
     pub keeps_summary_rows: bool,

@@ -16,7 +16,7 @@ use crate::input::InputReadError;
 use crate::input::decoded::DecodedFile;
 use crate::input::json::{self, JsonOutline, JsonReadOptions};
 
-/// The limit on all pages together.
+/// The limit on the total size of all pages' bodies.
 const MAX_DOWNLOAD_BYTES: u64 = 1 << 30;
 
 /// A download in progress. Its temporary files are removed when it is dropped.
@@ -39,8 +39,8 @@ impl ApiDownload {
         Ok(Self { writer, partial_path, page_path, row_count: 0, total_bytes: 0 })
     }
 
-    /// Adds a page's rows, and returns what else the page holds. Each page is parsed as JSON, so
-    /// that a login page is never kept as the input.
+    /// Appends a page's rows to the file, and returns the rest of the page's JSON. Each page is
+    /// parsed as JSON, so that a login page is never kept as the input.
     pub(super) async fn append_page(
         &mut self,
         response: Response,

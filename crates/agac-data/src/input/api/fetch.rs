@@ -39,6 +39,7 @@ impl SavedDownload {
 impl ApiSource {
     /// Returns the download for this request that `folder` holds, if any.
     pub fn saved_download(&self, folder: &Path) -> Option<SavedDownload> {
+        // An invalid request has no download. `fetch` reports what is wrong with it.
         let url = self.expanded_url().ok()?;
         let headers = self.expanded_headers().ok()?;
         let path = self.download_path(&url, &headers, folder);
@@ -47,7 +48,8 @@ impl ApiSource {
         Some(SavedDownload { age, ..SavedDownload::from_path(path) })
     }
 
-    /// Saves a new download in `folder`, in place of all earlier ones. After an error they stay.
+    /// Saves a new download in `folder`, and removes all earlier ones. If the download fails, the
+    /// earlier ones are kept.
     pub async fn fetch(&self, folder: &Path) -> Result<SavedDownload, InputFileError> {
         self.download_all_pages(folder).await.map_err(|error| error.with_file(self.display_url()))
     }
@@ -58,7 +60,8 @@ impl ApiSource {
         for (name, value) in headers {
             key.add_part(name).add_part(value);
         }
-        // Default settings add nothing, so that the downloads of earlier releases keep their names.
+        // Default settings are left out of the digest, so that the downloads of earlier releases
+        // keep their names.
         if self.rows_key.is_some() || self.paging != Paging::Links || self.max_pages.is_some() {
             key.add_part(json!([self.rows_key, self.paging, self.max_pages]).to_string());
         }

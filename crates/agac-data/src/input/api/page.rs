@@ -51,7 +51,7 @@ static LINK_RELATIONS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i);\s*rel\s*=\s*("[^"]*"|[^;,\s]+)"#).expect("the pattern is valid")
 });
 
-/// What a page's response says before its body.
+/// The final URL and the paging headers of a page's response.
 pub(super) struct ApiPageHead {
     /// The address that answered, after any redirects.
     pub(super) url: Url,
@@ -74,6 +74,7 @@ impl ApiPageHead {
 
 pub(super) struct ApiPage {
     pub(super) head: ApiPageHead,
+    /// What the page's JSON contains besides its rows.
     pub(super) outline: JsonOutline,
     /// The page's number, counted from 1.
     pub(super) number: u64,
@@ -94,7 +95,7 @@ impl ApiPage {
     }
 
     /// Returns what a flag such as `has_more` says, at the top of the page or beside the field at
-    /// `path`. If several flags disagree, more pages follow.
+    /// `path`. If several flags disagree, the result is `true`.
     pub(super) fn has_more(&self, path: &str) -> Option<bool> {
         let is_near = |flag_path: &str| {
             !flag_path.contains('.') || parent_path(flag_path) == parent_path(path)
@@ -124,8 +125,9 @@ impl ApiPage {
         fields.iter().find(indicates_more).map(|(path, _)| path.clone())
     }
 
-    /// Whether a first page states a total above its own rows, or several pages. Later pages are
-    /// not tested, since rows may come and go while they are read.
+    /// Whether this is the first page, and the field at `path` gives a total of more rows than it
+    /// has, or of several pages. Later pages are not tested, since the total may change during the
+    /// download.
     fn total_exceeds_first_page(&self, path: &str, value: &Value) -> bool {
         let is_first_list = self.number == 1 && !self.outline.is_single_row;
         let has_more_rows = is_named(path, &TOTAL_FIELDS) && value.as_u64() > Some(self.row_count);
@@ -180,7 +182,7 @@ fn flatten_fields(value: &Value, depth: usize) -> Vec<(String, &Value)> {
     found
 }
 
-/// Whether more pages follow, if the field is a flag that tells.
+/// Whether more pages follow, or `None` if the field is not a known paging flag.
 fn has_more_from_flag(path: &str, value: &Value) -> Option<bool> {
     let flag = value.as_bool()?;
     if is_named(path, &HAS_MORE_FLAGS) {
@@ -192,7 +194,7 @@ fn has_more_from_flag(path: &str, value: &Value) -> Option<bool> {
 
 fn is_next_page_field(path: &str, value: &Value) -> bool {
     match value {
-        // An `offset` that is no number is a token.
+        // An `offset` that contains a letter is a cursor token, not a row count.
         Value::String(text) if path == "offset" => text.contains(char::is_alphabetic),
         Value::String(text) => !text.is_empty() && is_named(path, &NEXT_PAGE_FIELDS),
         Value::Number(number) => number.as_u64() > Some(0) && is_named(path, &NEXT_PAGE_FIELDS),

@@ -1,5 +1,5 @@
-//! Reads an API's pages one after another into a download. It stops with an error at a page that
-//! reports one, and at paging that goes round in a circle.
+//! Reads an API's pages one after another into a download. It stops with an error if a page reports
+//! an error, or if paging returns to a page that was already read.
 
 use std::collections::HashSet;
 
@@ -82,8 +82,8 @@ impl ApiPageReader<'_> {
         Ok(page)
     }
 
-    /// Describes an error that a page reports in `field`. The value is quoted unless it may hold a
-    /// key.
+    /// Describes an error that a page reports in `field`. The value is quoted unless it may contain
+    /// an API key.
     fn reported_error(&self, field: &str, value: &Value) -> InputReadError {
         let text = value.to_string();
         let cause = if secret::looks_like_secret(&text) || self.request.is_key_exposed_in(&text) {
@@ -96,7 +96,7 @@ impl ApiPageReader<'_> {
     }
 }
 
-/// Names the page in the error, unless it is the first.
+/// Adds the page number to the error, except for the first page.
 fn with_page_number(mut error: InputReadError, number: u64) -> InputReadError {
     if number > 1 {
         error.cause = format!("on page {number}, {}", error.cause);
@@ -116,8 +116,8 @@ fn check_first_page(page: &ApiPage, paging: &Paging) -> Result<Vec<String>, Inpu
     Ok(warnings)
 }
 
-/// Fails if a page has another shape than the one before it, or repeats it. Unlike the first page,
-/// it may lack the list of rows, since some servers leave an empty list out.
+/// Fails if a page has a different shape from the previous page, or repeats it. Unlike the first
+/// page, a later page may lack the list of rows, since some servers leave an empty list out.
 fn check_later_page(page: &ApiPage, previous: &ApiPage) -> Result<(), InputReadError> {
     if page.outline.is_single_row && !previous.outline.is_single_row {
         let cause = "the answer is an object, where the pages before it were lists";

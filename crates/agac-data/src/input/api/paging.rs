@@ -1,6 +1,6 @@
 //! Finds the address of an API's next page: from a link, from a cursor in the page, or by counting
-//! pages or rows. It fails where a page shows that more follow and the settings cannot reach them,
-//! so that input is never cut short in silence.
+//! pages or rows. If a page indicates that more pages follow but the settings give no way to reach
+//! them, it fails rather than silently truncating the input.
 
 use agac_base::field_path::value_at_dotted;
 use reqwest::Url;
@@ -38,7 +38,7 @@ impl Paging {
     }
 }
 
-/// Follows the page's link to the next one. It fails if there is none, yet more pages seem to
+/// Follows the page's link to the next one. It fails if there is no link, but more pages seem to
 /// follow.
 fn next_linked_url(
     page: &ApiPage,
@@ -95,8 +95,8 @@ impl PageCursor {
         ))
     }
 
-    /// Returns a warning if the first page lacks the cursor's field, as it may if it is the only
-    /// page. It fails where the field's name must be a mistake.
+    /// Returns a warning if the first page lacks the cursor's field, which is normal if it is the
+    /// only page. It fails instead if the configured field name is evidently a mistake.
     pub(super) fn check_first_page(
         &self,
         first_page: &ApiPage,

@@ -1,6 +1,6 @@
 //! Sends the requests for an API's pages. It fills in environment variables, retries when the
-//! server asks for that, and never sends the user's keys on to another server through a redirect or
-//! a link.
+//! server asks for that, and refuses a redirect or a link that could send the user's API keys to
+//! another server.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -20,13 +20,13 @@ pub(super) const CHECK_REQUEST_HINT: &str =
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_REDIRECTS: usize = 10;
-/// How often a page is asked for, while the server answers with `Retry-After`.
+/// The maximum number of requests for one page, if the server keeps answering with `Retry-After`.
 const MAX_ATTEMPTS: u32 = 5;
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(120);
 
-/// Any text of this length may be a key.
+/// Any text of at least this length may be an API key.
 const MIN_KEY_BYTES: usize = 20;
-/// Text of this length may be a key if it mixes letters and digits.
+/// Text of at least this length may be an API key if it mixes letters and digits.
 const MIN_MIXED_KEY_BYTES: usize = 8;
 
 static ENV_VARIABLE: LazyLock<Regex> =
@@ -37,7 +37,8 @@ pub(super) struct ApiInputRequest {
     /// The address of the first page.
     pub(super) first_url: Url,
     pub(super) headers: HeaderMap,
-    /// Whether the request may hold a secret, which keeps it on the server that the user named.
+    /// Whether the request may contain a secret. If so, it is sent only to the origin of
+    /// `first_url`.
     has_key: bool,
     client: Client,
 }
@@ -50,13 +51,14 @@ impl ApiInputRequest {
         Ok(Self { first_url, headers: source.expanded_headers()?, has_key, client })
     }
 
-    /// Returns the number that the first address has for a query parameter.
+    /// Returns the value of a query parameter in `first_url`, if it is a number.
     pub(super) fn numeric_parameter(&self, name: &str) -> Option<u64> {
         let (_, value) = self.first_url.query_pairs().find(|(other, _)| other == name)?;
         value.parse().ok()
     }
 
-    /// Whether `text` repeats a word of a header, or a parameter that is named like a key.
+    /// Whether `text` contains a word from a header's value, or the value of a query parameter that
+    /// is named like an API key.
     pub(super) fn is_key_exposed_in(&self, text: &str) -> bool {
         let headers = self.headers.values().filter_map(|value| value.to_str().ok());
         let mut words = headers.flat_map(str::split_whitespace);
@@ -64,7 +66,7 @@ impl ApiInputRequest {
         words.any(|word| text.contains(word)) || keys.any(|(_, key)| text.contains(&*key))
     }
 
-    /// Returns the first address, with `value` in place of any that the parameter has there.
+    /// Returns `first_url` with the query parameter `name` set to `value`.
     pub(super) fn url_with_parameter(&self, name: &str, value: &str) -> Url {
         let others = self.first_url.query_pairs().filter(|(other, _)| other != name);
         let mut url = self.first_url.clone();
@@ -97,7 +99,7 @@ impl ApiInputRequest {
     }
 
     /// Copies the login and the keys of the first address into `url`. Servers leave them out of
-    /// their links, and expect them all the same.
+    /// their links, but still require them.
     fn add_keys(&self, url: &mut Url) {
         for (name, value) in self.first_url.query_pairs() {
             if is_secret_name(&name) && url.query_pairs().all(|(other, _)| other != name) {

@@ -12,7 +12,7 @@ pub struct ApiSource {
     /// The dotted path of the list of rows in each page.
     pub rows_key: Option<String>,
     pub paging: Paging,
-    /// The pages after this many are left unread on purpose.
+    /// The download stops after this many pages, with no error.
     pub max_pages: Option<u64>,
     pub reuse: DownloadReuse,
     /// The variables that fill in each `${NAME}` and that name the proxies.
@@ -47,7 +47,8 @@ pub enum Paging {
 pub struct PageCursor {
     /// The field's dotted path.
     pub field: String,
-    /// The query parameter that its value is sent as. Without one, the value is an address.
+    /// The query parameter in which the field's value is sent. If this is `None`, the value is the
+    /// next page's URL.
     pub parameter: Option<String>,
 }
 

@@ -16,7 +16,8 @@ use crate::input::{InputFile, InputFileError, InputReadError};
 /// The most chunks that one document may be cut into.
 const MAX_CHUNKS: usize = 1_000_000;
 
-/// A document's chunks may hold this many times its text, or `MIN_ALLOWED_BYTES` if that is more.
+/// A document's chunks may total this many times the size of its text, or `MIN_ALLOWED_BYTES` if
+/// that is more.
 const MAX_GROWTH_FACTOR: usize = 20;
 
 const MIN_ALLOWED_BYTES: usize = 16 << 20;
@@ -36,8 +37,8 @@ pub enum ChunkMethod {
     Characters,
     Sentences(Tokenizer),
     Custom(Splitter),
-    /// The settings name something that does not exist, which matters only once there is a
-    /// document.
+    /// The settings name a method or tokenizer that does not exist. The error is reported only when
+    /// there is a document to split.
     Unknown {
         cause: String,
         hint: String,
@@ -84,7 +85,7 @@ impl Chunking {
             // A character that two tokens share goes whole to the later chunk.
             let start = text.floor_char_boundary(range.start);
             let end = text.floor_char_boundary(range.end);
-            // A chunk that adds only white space to those before it is not worth a call.
+            // A chunk that adds only white space to the earlier chunks is not worth a model call.
             if !text[covered_until.clamp(start, end)..end].trim_start().is_empty() {
                 let chunk = &text[start..end];
                 chunks.push(if should_trim { chunk.trim() } else { chunk });
@@ -96,7 +97,8 @@ impl Chunking {
         Ok(chunks.into_iter())
     }
 
-    /// Refuses what a custom splitter returned for a text, if it is past the limits of a split.
+    /// Fails if the chunks that a custom splitter returned for `text` are too many or too large in
+    /// total.
     pub fn check_custom_chunks(
         &self,
         text: &str,
@@ -132,9 +134,9 @@ impl Chunking {
         Err(InputReadError::new(None, cause, hint).with_file(&file.name))
     }
 
-    /// Returns the byte ranges of sliding windows over units of these lengths, such as tokens. A
-    /// window starts at every step that lies inside the text, until there are more than
-    /// `MAX_CHUNKS`.
+    /// Returns the byte ranges of sliding windows over the text. `lengths` gives the byte length of
+    /// each token or character. A window starts every `size - overlap` of those units. It stops
+    /// early once there are more than `MAX_CHUNKS` windows.
     fn window_ranges(&self, lengths: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
         let step = self.size - self.overlap;
         let mut windows: Vec<Range<usize>> = Vec::new();
@@ -161,7 +163,7 @@ impl Chunking {
 
     /// Returns the byte ranges of chunks that hold as many whole sentences as fit. Each starts with
     /// the last sentences of the chunk before it, as far as they fit in the overlap. A sentence
-    /// longer than a chunk stands alone.
+    /// longer than a chunk becomes a chunk of its own.
     fn sentence_ranges(&self, text: &str, tokenizer: Tokenizer) -> Vec<Range<usize>> {
         let unwrapped = join_wrapped_lines(text);
         let mut ranges = Vec::new();

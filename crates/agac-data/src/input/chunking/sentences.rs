@@ -29,8 +29,8 @@ pub(super) fn join_wrapped_lines(text: &str) -> String {
 /// Returns the offsets at which sentences end, by Unicode's rules.
 ///
 /// The library looks ahead from each space or closing mark after a full stop, which takes quadratic
-/// time for a long run of them. No sentence ends inside such a run, so it sees only the run's
-/// start.
+/// time for a long run of them. No sentence ends inside such a run, so the library is given only
+/// the start of each run, and its offsets are mapped back.
 pub(super) fn sentence_ends(text: &str) -> Vec<usize> {
     static LONG_RUN: LazyLock<Regex> = LazyLock::new(|| {
         let ignored = r"\p{SB=Extend}\p{SB=Format}";

@@ -2,8 +2,8 @@
 
 use tiktoken_rs::CoreBPE;
 
-/// The tokenizer's regular expression overflows on a longer run of white space, or of text with
-/// none.
+/// The tokenizer's regular expression overflows on a run of white space, or of text without white
+/// space, that is longer than this.
 const MAX_RUN_BYTES: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

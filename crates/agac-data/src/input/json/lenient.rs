@@ -1,5 +1,5 @@
-//! Parses JSON with what Python and people write beyond the standard, where that can mean only one
-//! thing.
+//! Parses JSON leniently: it accepts the unambiguous non-standard syntax that Python and people
+//! write.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 
-/// Matches a string, a comment or a number that JSON lacks. Strings are matched whole, so that the
-/// words inside them are left alone.
+/// Matches a string, a comment or a number that JSON does not allow. Strings are matched whole, so
+/// that the words inside them are left alone.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?sx)
         (?<string> "(?:[^"\\]|\\.)*"? )

@@ -1,7 +1,7 @@
 //! Reads the rows of a JSON or JSON Lines document, with only one row in memory at a time.
 //!
-//! The rows may stand in a list inside an object, as in `{"data": [...], "next": "..."}`. The rest
-//! of that object is called the envelope.
+//! The rows may be in a list inside an object, as in `{"data": [...], "next": "..."}`. The rest of
+//! that object is called the envelope.
 
 use std::ops::ControlFlow;
 
@@ -16,10 +16,10 @@ use crate::input::{InputReadError, RowCallback};
 /// Keys that APIs and exports commonly put their rows under.
 const COMMON_ROWS_KEYS: [&str; 6] = ["data", "items", "rows", "results", "records", "value"];
 
-/// The most keys of one object that a hint chooses among.
+/// At most this many keys of an object are considered for a "did you mean" hint.
 const MAX_SUGGESTION_KEYS: usize = 100;
 
-/// Where the rows of a JSON document are, and what else is wanted of it.
+/// Where the rows of a JSON document are, and whether to keep its envelope.
 #[derive(Clone, Copy, Default)]
 pub(in crate::input) struct JsonReadOptions<'a> {
     /// The dotted path of the list of rows in an object. Without it, an object is one row.
@@ -37,7 +37,7 @@ pub(in crate::input) struct JsonOutline {
     pub(in crate::input) is_single_row: bool,
     /// The last row, which is kept only with `keeps_envelope`.
     pub(in crate::input) last_row: Option<Value>,
-    /// The error to report if the object must have its list of rows, and lacks it.
+    /// Set if the object has no list at `rows_key`. The caller decides whether to report it.
     pub(in crate::input) missing_rows_error: Option<InputReadError>,
     /// The key that seems to hold the rows of a lone object, which was read as one row.
     likely_rows_key: Option<String>,
@@ -53,7 +53,8 @@ impl JsonOutline {
     }
 }
 
-/// Reads a list of objects or an object, or several that follow one another.
+/// Passes each row to `on_row`. The text may be a list of objects, a single object, or a sequence
+/// of either, as in JSON Lines.
 pub(in crate::input) fn read_rows(
     text: DecodedFile,
     options: JsonReadOptions,

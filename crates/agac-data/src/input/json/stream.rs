@@ -46,7 +46,7 @@ enum JsonCommentState {
     InLine,
     InBlock,
     InBlockAfterStar,
-    /// The reader is in the backticks of a Markdown code fence, or in the language after them.
+    /// The reader is in the backticks of a Markdown code fence, or in the language name after them.
     InFence,
 }
 
@@ -66,7 +66,8 @@ impl JsonCommentState {
 }
 
 impl JsonScanState {
-    /// Returns how many bytes of `buffer` belong to the value, if it ends there or nests too deep.
+    /// Returns how many bytes of `buffer` belong to the value, or `None` if the value continues
+    /// past `buffer`. The scan also stops where the value nests too deeply.
     fn find_value_end(&mut self, buffer: &[u8]) -> Option<usize> {
         for (index, &byte) in buffer.iter().enumerate() {
             let is_outside = self.depth == 0 && !self.is_in_string;
@@ -196,7 +197,8 @@ impl JsonStream {
     /// Reads the next value, which must be within the limits of a row.
     pub(super) fn read_value<T: DeserializeOwned>(&mut self) -> Result<T, InputReadError> {
         if let Err(limit_error) = self.buffer_value() {
-            // A mistake early in a row can make it seem endless, so it is reported before a limit.
+            // A syntax error early in a row can hide the row's end, so report it instead of the
+            // limit.
             let start = String::from_utf8_lossy(&self.value_bytes);
             let syntax_error = parse::<IgnoredAny>(&start).err().filter(|error| !error.is_eof());
             return Err(syntax_error.map_or(limit_error, |error| self.invalid_json_error(&error)));
@@ -222,7 +224,7 @@ impl JsonStream {
         }
     }
 
-    /// Moves the next value, or all up to the file's end, into `value_bytes`.
+    /// Moves the next value, or the rest of the file if the value never ends, into `value_bytes`.
     fn buffer_value(&mut self) -> Result<(), InputReadError> {
         self.value_bytes.clear();
         let mut scan = JsonScanState::default();
@@ -251,7 +253,8 @@ impl JsonStream {
         Ok(end.is_some() || taken == 0)
     }
 
-    /// Returns an error that quotes what comes next. It fails if that text cannot be read.
+    /// Returns an error that quotes what comes next. That error is the `Ok` value; `Err` means that
+    /// the text to quote could not be read.
     fn unexpected_token_error(&mut self, expected: &str) -> Result<InputReadError, InputReadError> {
         let rest = self.text.read_prefix(QUOTE_LOOKAHEAD_BYTES)?;
         let rest = String::from_utf8_lossy(&rest);
