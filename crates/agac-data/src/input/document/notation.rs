@@ -8,8 +8,8 @@ use super::text_builder::{DocumentTextBuilder, TextGap};
 const DIGITS_AND_SIGNS: &str = "0123456789+-−–";
 const SUPERSCRIPT_CHARS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻";
 const SUBSCRIPT_CHARS: &str = "₀₁₂₃₄₅₆₇₈₉₊₋₋₋";
-/// Raised or lowered text with more words than this, short ones aside, is a sentence in small
-/// print.
+/// Raised or lowered text with more words than this is treated as a sentence in small print. Words
+/// of one or two bytes do not count.
 const MAX_SCRIPT_WORDS: usize = 3;
 /// Raised endings that are read as part of the number before them, as in `1st` and `2e`.
 const ORDINAL_ENDINGS: [&str; 12] =
@@ -20,15 +20,16 @@ const ORDINAL_ENDINGS: [&str; 12] =
 pub(super) enum NotationRole {
     Superscript,
     Subscript,
-    /// What an exponent or an index belongs to.
+    /// The expression that a superscript or a subscript is attached to.
     Base,
     Numerator,
     Denominator,
-    /// What stands under a root sign.
+    /// The expression under a root sign.
     Radicand,
 }
 
-/// A piece with a role whose text is still being written. Closing it rewrites that text.
+/// A part of a formula, such as an exponent, whose text is still being written. Closing the span
+/// rewrites that text in one-line notation.
 pub(super) struct NotationSpan {
     pub(super) role: NotationRole,
     /// The length of the output where the piece starts.
@@ -47,7 +48,8 @@ impl NotationSpan {
     }
 
     pub(super) fn close(self, output: &mut DocumentTextBuilder) {
-        // A gap is needed if the next letter would seem to belong to the piece, as `y` after `x^i`.
+        // A gap is needed if the next letter would seem to belong to the piece, like `y` after
+        // `x^i`.
         let mut needs_gap = matches!(self.role, NotationRole::Denominator | NotationRole::Radicand);
         output.rewrite_from(self.start, |before, text| match self.role {
             NotationRole::Superscript | NotationRole::Subscript => {

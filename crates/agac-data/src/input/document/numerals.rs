@@ -2,7 +2,7 @@
 //! `b` or `Third`.
 
 const LATIN_ALPHABET: &str = "abcdefghijklmnopqrstuvwxyz";
-/// Word's letters start again after this many rounds of the alphabet.
+/// Word's lettering (`a`, `aa`, `aaa`) starts again at `a` after this many rounds of the alphabet.
 const MAX_LETTER_REPEATS: usize = 30;
 const MAX_PADDED_WIDTH: usize = 9;
 
@@ -60,7 +60,8 @@ pub(super) fn format_for_html(number: i64, format: char) -> String {
     if format.is_ascii_uppercase() { formatted.to_uppercase() } else { formatted }
 }
 
-/// Writes a number in a custom format, which shows its first numbers, as in `001, 002, 003, ...`.
+/// Writes a number in a custom format. Word gives such a format as its first few numbers, as in
+/// `001, 002, 003, ...`.
 fn zero_padded(number: usize, format: &str) -> Option<String> {
     let width = format.find("1,")? + 1;
     (width <= MAX_PADDED_WIDTH).then(|| format!("{number:0width$}"))
@@ -85,7 +86,7 @@ fn nth_letter(number: usize, alphabet: &str) -> Option<String> {
     alphabet.chars().nth(number.checked_sub(1)?).map(String::from)
 }
 
-/// Counts `y`, `z`, `aa`, `bb`.
+/// Writes a number as letters in Word's sequence: `a` to `z`, then `aa`, `bb` and so on.
 fn repeated_letter(number: usize, alphabet: &str) -> Option<String> {
     let index = number.checked_sub(1)?;
     let length = alphabet.chars().count();
@@ -93,7 +94,7 @@ fn repeated_letter(number: usize, alphabet: &str) -> Option<String> {
     Some(letter.repeat(index / length % MAX_LETTER_REPEATS + 1))
 }
 
-/// Counts `y`, `z`, `aa`, `ab`.
+/// Writes a number as letters like a spreadsheet's columns: `a` to `z`, then `aa`, `ab` and so on.
 fn column_letters(number: usize) -> Option<String> {
     let index = number.checked_sub(1)?;
     let prefix = column_letters(index / 26).unwrap_or_default();

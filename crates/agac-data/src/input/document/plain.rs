@@ -28,8 +28,9 @@ pub(super) fn read_text(
     if text.contains('\0') { strip_nul_padding(&text) } else { Ok(text) }
 }
 
-/// Drops the NUL characters with which fixed-width exports fill their lines. One inside a line is
-/// refused, since UTF-16 with no byte-order mark passes for UTF-8 with a NUL beside each letter.
+/// Drops the NUL characters with which fixed-width exports fill their lines. A NUL inside a line is
+/// an error, since UTF-16 with no byte-order mark can look like valid UTF-8 with a NUL beside each
+/// letter.
 fn strip_nul_padding(text: &str) -> Result<String, InputReadError> {
     for (line_number, line) in (1..).zip(text.split('\n')) {
         if line.trim_end_matches('\0').contains('\0') {

@@ -4,8 +4,8 @@
 /// A longer piece is never rewritten, so that nested markup cannot take quadratic time.
 const MAX_REWRITTEN_BYTES: usize = 1024;
 
-/// The text so far. A gap is written only once the piece after it has come, so gaps never pile up,
-/// and there is none at either end.
+/// The text so far. A gap is written only when the next piece is added, so consecutive gaps merge
+/// into one, and there is none at either end.
 #[derive(Default)]
 pub(super) struct DocumentTextBuilder {
     text: String,

@@ -15,18 +15,20 @@ const MAX_RULES_PER_NAME: usize = 64;
 /// The declarations of a `style` attribute or of a rule. `None` is a property that is not set.
 #[derive(Clone, Copy, Default)]
 pub(super) struct CssStyle {
-    /// Whether `display` takes the element and all that it holds off the page.
+    /// Whether `display` takes the element and all its content off the page.
     pub(super) is_removed: Option<bool>,
     /// Whether `display` is marked `!important`.
     is_display_important: bool,
     /// Whether `display` makes the element a box of its own, whose text touches no other.
     pub(super) is_box: bool,
-    /// Whether `visibility` hides the text. An element inside may show its own again.
+    /// Whether `visibility` hides the text. An element inside may make its own text visible again.
     pub(super) is_invisible: Option<bool>,
+    /// Whether `vertical-align` makes the text a superscript or a subscript.
     pub(super) role: Option<NotationRole>,
     /// The symbol font. `Some(None)` is a font of ordinary letters.
     pub(super) font: Option<Option<SymbolFont>>,
-    /// The `list-style-type`, as the letter that the `type` attribute has for it.
+    /// The `list-style-type`, as the matching value of the `type` attribute: `1`, `a`, `A`, `i` or
+    /// `I`.
     pub(super) list_type: Option<char>,
 }
 
@@ -125,7 +127,7 @@ impl CssStyle {
 /// The rules of a page's `<style>` elements that name a class or an id.
 ///
 /// A rule with a condition, such as an ancestor, `:hover` or `@media`, is not evaluated. It never
-/// hides an element, and an element that it may show is shown.
+/// hides an element, but if it could make an element visible, it is applied.
 #[derive(Default)]
 pub(super) struct StyleSheet {
     /// The rules by the last name in their selector, such as `.note` or `#top`.
@@ -133,7 +135,7 @@ pub(super) struct StyleSheet {
     rule_count: usize,
 }
 
-/// What a selector asks of the element itself.
+/// The requirements that a selector places on the element itself, not on its ancestors.
 #[derive(Default)]
 struct CssSelector {
     tag: Option<String>,
@@ -157,8 +159,8 @@ struct CssSpecificity {
 }
 
 impl StyleSheet {
-    /// Adds the rules in `text`, and returns whether any of them matters. `has_condition` says that
-    /// they apply only to some media.
+    /// Adds the rules in `text`, and returns whether any of them can affect the extracted text.
+    /// `has_condition` says that they apply only to some media.
     pub(super) fn add(&mut self, text: &str, has_condition: bool) -> bool {
         self.add_rules(&mut Parser::new(text), has_condition)
     }

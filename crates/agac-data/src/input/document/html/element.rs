@@ -9,7 +9,8 @@ pub(super) struct HtmlElement {
     pub(super) name: QualName,
     attributes: Vec<Attribute>,
     pub(super) parent: RefCell<Weak<HtmlElement>>,
-    /// Whether the element has its place in the text. The parser moves misnested elements later.
+    /// Whether the element has already been appended. The parser appends a misnested element again
+    /// in order to move it, and it must not be written twice.
     pub(super) is_placed: Cell<bool>,
 }
 

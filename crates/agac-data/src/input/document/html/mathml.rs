@@ -15,7 +15,7 @@ pub(super) fn child_role(parent: &str, index: usize) -> Option<NotationRole> {
     }
 }
 
-/// Returns the text that stands before the child at this index.
+/// Returns the text to write before the child at this index.
 pub(super) fn child_prefix(parent: &str, index: usize) -> &'static str {
     match (parent, index) {
         ("mroot", 1) => "^(1/",
@@ -27,7 +27,7 @@ pub(super) fn child_prefix(parent: &str, index: usize) -> &'static str {
     }
 }
 
-/// Returns the text that stands after an element's last child.
+/// Returns the text to write after an element's last child.
 pub(super) fn suffix(element: &str) -> &'static str {
     match element {
         "mroot" | "mfenced" => ")",
@@ -43,13 +43,13 @@ pub(super) fn is_layout(element: &str) -> bool {
         || matches!(element, "math" | "semantics" | "mrow" | "mstyle" | "msqrt" | "mtr" | "mtd")
 }
 
-/// Whether an element holds one name, number or operator, without the white space around it.
+/// Whether an element holds one name, number or operator. White space around its text is ignored.
 pub(super) fn is_token(element: &str) -> bool {
     matches!(element, "mi" | "mn" | "mo")
 }
 
-/// Returns the source of a formula that is shown as an image. Wikipedia shows formulas so, and
-/// hides their MathML.
+/// Returns the source of a formula that is shown as an image. Wikipedia shows formulas this way,
+/// and hides their MathML.
 pub(super) fn formula_of_image(image: &HtmlElement) -> Option<&str> {
     let mut class_words = image.attribute("class")?.split([' ', '-']);
     let is_formula = class_words.any(|word| matches!(word, "math" | "latex" | "tex"));

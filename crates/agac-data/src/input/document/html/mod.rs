@@ -1,7 +1,7 @@
 //! Extracts the text that a browser would show for a web page.
 //!
-//! `parser` streams the page's tags to `writer`. If the page says something only after the text
-//! that depends on it, such as a style sheet at its end, it is parsed a second time.
+//! `parser` streams the page's tags to `writer`. If earlier text depends on something later in the
+//! page, such as a style sheet at its end, the page is parsed a second time.
 
 mod css;
 mod element;

@@ -1,5 +1,5 @@
 //! Parses a web page with html5ever, and passes its opening tags, text and closing tags to the
-//! writer. No tree is built, since one takes some thirty times the memory of its page.
+//! writer. No tree is built, since a tree takes about thirty times the memory of its page.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -59,7 +59,8 @@ pub(super) fn declared_encoding(head: &str) -> Option<&'static Encoding> {
             TokenizerResult::Script(_) => {}
             TokenizerResult::EncodingIndicator(label) => {
                 if let Some(encoding) = Encoding::for_label_no_replacement(label.as_bytes()) {
-                    // A declaration that could be read is not in UTF-16, whatever it says.
+                    // The declaration was readable as ASCII, so the page cannot be UTF-16.
+                    // `output_encoding` maps UTF-16 to UTF-8.
                     return Some(encoding.output_encoding());
                 }
             }
@@ -68,7 +69,7 @@ pub(super) fn declared_encoding(head: &str) -> Option<&'static Encoding> {
 }
 
 fn new_parser(writer: HtmlTextWriter) -> Parser<HtmlTreeSink> {
-    // With scripting on, the markup inside <noscript> would be taken for text.
+    // With scripting on, the markup inside <noscript> would be parsed as text.
     let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..Default::default() };
     let sink = HtmlTreeSink {
         document: HtmlElement::unnamed(),
@@ -78,8 +79,8 @@ fn new_parser(writer: HtmlTextWriter) -> Parser<HtmlTreeSink> {
     parse_document(sink, ParseOpts { tree_builder, ..Default::default() })
 }
 
-/// Takes html5ever's calls to build a tree. They never say that an element ends, so it is closed
-/// when something is appended to one of its ancestors.
+/// Receives html5ever's tree-building calls. They never say that an element ends, so an element is
+/// closed when something is appended to one of its ancestors.
 struct HtmlTreeSink {
     document: Rc<HtmlElement>,
     /// The elements that the writer has opened and not yet closed.
@@ -89,7 +90,7 @@ struct HtmlTreeSink {
 
 impl HtmlTreeSink {
     /// Closes the elements that lie inside `parent`. If the writer has not opened `parent`, its
-    /// nearest open ancestor stands in for it.
+    /// nearest open ancestor is used instead.
     fn close_elements_inside(&self, parent: &Rc<HtmlElement>) {
         let mut open = self.open_elements.borrow_mut();
         let ancestors =
@@ -149,7 +150,8 @@ impl TreeSink for HtmlTreeSink {
             NodeOrText::AppendNode(element) => {
                 element.parent.replace(Rc::downgrade(parent));
                 if element.is_placed.replace(true) {
-                    // The copy of a misnested element takes in text that is written already.
+                    // The parser is moving an element to repair misnested tags. Its text is already
+                    // written, so its new parent counts as placed too.
                     parent.is_placed.set(true);
                     return;
                 }
@@ -170,8 +172,8 @@ impl TreeSink for HtmlTreeSink {
     }
 
     fn append_before_sibling(&self, table: &Self::Handle, child: NodeOrText<Self::Handle>) {
-        // Content that is misplaced in a table stays where it stands in the file: in the open row,
-        // or else between the rows.
+        // Content that is misplaced in a table keeps its position in the file: in the open row, or
+        // else between the rows.
         let open = self.open_elements.borrow();
         let from_table = open.iter().skip_while(|element| !Rc::ptr_eq(element, table));
         let parts = from_table.take_while(|element| {

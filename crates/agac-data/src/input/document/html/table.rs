@@ -13,12 +13,12 @@ pub(super) struct HtmlTableGrid {
     column: usize,
     /// The first column after that cell.
     next_column: usize,
-    /// For each column, the first row that no earlier cell reaches.
+    /// For each column, the first row that no earlier cell spans.
     first_free_rows: Vec<usize>,
 }
 
 impl HtmlTableGrid {
-    /// Forgets all spans, since no cell reaches from one `<thead>` or `<tbody>` into the next.
+    /// Forgets all spans, since no cell spans from one `<thead>` or `<tbody>` into the next.
     pub(super) fn start_row_group(&mut self) {
         self.first_free_rows.clear();
     }
@@ -29,7 +29,7 @@ impl HtmlTableGrid {
         self.next_column = 0;
     }
 
-    /// Returns how many columns to the right of the cell before it this one starts.
+    /// Returns how many columns after the start of the previous cell `cell` starts.
     pub(super) fn place_cell(&mut self, cell: &HtmlElement) -> usize {
         let span = |name| cell.integer_attribute(name).and_then(|span| usize::try_from(span).ok());
         let mut start = self.next_column;

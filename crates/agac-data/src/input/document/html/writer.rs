@@ -17,11 +17,12 @@ const SOFT_HYPHEN: char = '\u{ad}';
 /// MathML puts these between symbols, as for the multiplication in `2x`.
 const INVISIBLE_OPERATORS: RangeInclusive<char> = '\u{2061}'..='\u{2064}';
 
-/// What a page says only after the text that depends on it. A first pass collects it for a second.
+/// Information that can come later in a page than the text that depends on it. The first pass
+/// collects it, and the second pass uses it.
 #[derive(Default)]
 pub(super) struct HtmlLookahead {
     style_sheet: StyleSheet,
-    /// The number of items in each list that counts down to 1, hidden lists and items aside.
+    /// The number of items in each list that counts down to 1, not counting hidden lists and items.
     reversed_list_lengths: Vec<i64>,
     /// Whether the first pass has ended.
     is_complete: bool,
@@ -43,7 +44,8 @@ pub(super) struct HtmlTextWriter {
     lists: Vec<HtmlList>,
     /// How many lists that count down to 1 have begun.
     reversed_list_count: usize,
-    /// The number of a list's item, which is written with the item's first text.
+    /// A list item's number or a selected option's check mark, which is written just before the
+    /// item's first text.
     pending_marker: String,
 }
 
@@ -57,7 +59,7 @@ struct OpenHtmlElement {
     spans: [Option<NotationSpan>; 2],
 }
 
-/// What an element inherits.
+/// The properties that an element passes on to its children.
 #[derive(Clone, Copy, Default)]
 struct InheritedHtmlStyle {
     is_invisible: bool,
@@ -67,7 +69,7 @@ struct InheritedHtmlStyle {
 }
 
 struct HtmlList {
-    /// The kind of number, as the letter that the `type` attribute has for it.
+    /// The kind of number, as a value of the `type` attribute: `1`, `a`, `A`, `i` or `I`.
     format: char,
     next_number: i64,
     step: i64,
@@ -227,7 +229,8 @@ impl HtmlTextWriter {
     }
 
     fn style_of(&self, element: &HtmlElement) -> CssStyle {
-        // A page that hides all of itself does so only until its script has run.
+        // Styles on `<html>` and `<body>` are ignored, since a page hides those only until its
+        // script has run.
         if self.removed_depth > 0 || matches!(element.name(), "html" | "body") {
             return CssStyle::default();
         }
@@ -241,7 +244,7 @@ impl HtmlTextWriter {
         style
     }
 
-    /// Follows the tables and lists, and writes what an element shows besides its text.
+    /// Tracks the open tables and lists, and writes what an element shows besides its text.
     fn open_structure(
         &mut self,
         element: &HtmlElement,

@@ -60,8 +60,8 @@ fn tex_code_text(code: u32) -> String {
     text.to_owned()
 }
 
-/// Whether a glyph's text is the unknown mark or a private-use character, which no reader could
-/// know.
+/// Whether a glyph's text is `UNKNOWN_GLYPH` or starts with a private-use character, which has no
+/// standard meaning.
 pub(super) fn is_unknown(text: &str) -> bool {
     text == UNKNOWN_GLYPH || text.starts_with(|c| matches!(c, '\u{e000}'..='\u{f8ff}'))
 }
@@ -75,8 +75,8 @@ pub(super) fn normalize_text(text: &str) -> String {
             '\u{2f00}'..='\u{2fdf}' | '\u{fb00}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}' => {
                 normalized.extend(std::iter::once(character).nfkc());
             }
-            // Adobe's private codes for old-style digits and small capitals end in their Latin-1
-            // codes.
+            // Adobe's private codes for old-style digits and small capitals have the Latin-1 code
+            // as their low byte.
             '\u{f730}'..='\u{f739}' | '\u{f761}'..='\u{f77a}' | '\u{f7e0}'..='\u{f7ff}' => {
                 normalized.push(char::from(character as u8));
             }

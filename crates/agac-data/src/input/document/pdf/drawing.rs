@@ -1,5 +1,5 @@
-//! Collects what hayro draws for a PDF's page: each glyph with its text and place, and whether
-//! there are images or shapes. Nothing is rendered.
+//! Collects what the hayro crate draws for a PDF's page: each glyph with its text and place, and
+//! whether there are images or shapes. Nothing is rendered.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -28,7 +28,7 @@ const UNITS_PER_EM: f64 = 1000.0;
 const RATIO_TOLERANCE: f64 = 1e-6;
 /// The width in ems of a glyph whose font gives none.
 const DEFAULT_ADVANCE_WIDTH: f64 = 0.5;
-/// The mean widths in ems that show a font to use the usual unit.
+/// If a font's mean glyph width in ems is in this range, it is assumed to use `UNITS_PER_EM`.
 const USUAL_ADVANCE_WIDTHS: Range<f64> = 0.1..2.0;
 /// A glyph that stands for a ligature has at most this many letters.
 const MAX_LIGATURE_LETTERS: usize = 3;
@@ -46,13 +46,14 @@ pub(super) struct PdfPageDrawing {
     pub(super) text_bytes: usize,
     page_bounds: Rect,
     drawn_glyphs: DrawnGlyphs,
-    /// How wide each font's em was last found to be, for a height of 1.
+    /// The most recently measured ratio of em width to em height, by font key.
     font_aspect_ratios: HashMap<u128, f64>,
-    /// The open marked sections, each with the text that replaces its glyphs, if it has one.
+    /// The open marked-content sections, each with the text that replaces its glyphs, if it has
+    /// one.
     marked_sections: Vec<Option<ActualText>>,
 }
 
-/// The text that a marked section gives in place of what its glyphs say.
+/// The text that a marked section gives in place of its glyphs' own text.
 struct ActualText {
     text: String,
     first_glyph_index: usize,
@@ -81,7 +82,7 @@ impl PdfPageDrawing {
         drawing
     }
 
-    /// Returns the width of the run's em for a height of 1. A run is a series of glyphs in one
+    /// Returns the ratio of the run's em width to its em height. A run is a series of glyphs in one
     /// font.
     ///
     /// hayro stretches each glyph of a substitute font to the width that the file gives it. So a
@@ -173,8 +174,8 @@ fn letter_size(run: &[PositionedGlyph<'_>]) -> f64 {
     if mean == 0.0 || USUAL_ADVANCE_WIDTHS.contains(&mean) { 1.0 } else { 2.0 * mean }
 }
 
-/// Clears the text of a run's unknown glyphs that are no loss: those that take no room, and all of
-/// them if another glyph stands for the whole cluster of letters.
+/// Clears the text of a run's unknown glyphs where no text is lost: those that have no width, and
+/// all of them if another glyph stands for the whole cluster of letters.
 fn clear_harmless_unknown_glyphs(glyphs: &mut [PdfGlyph]) {
     let unknown_count = glyphs.iter().filter(|glyph| glyph.text == UNKNOWN_GLYPH).count();
     let max_own_letters = unknown_count.max(MAX_LIGATURE_LETTERS);

@@ -23,18 +23,19 @@ const HIDDEN_FLAGS: u32 = 1 << 1 | 1 << 5;
 const PASSWORD_FLAG: u32 = 1 << 13;
 /// The flag of a button that has no state.
 const PUSH_BUTTON_FLAG: u32 = 1 << 16;
-/// A field inherits from this many parents at most, since a damaged chain can be a circle.
+/// A field inherits from this many parents at most, since a damaged chain can contain a cycle.
 const MAX_PARENTS: usize = 32;
-/// How far from its field a label may stand, in points.
+/// How far from its field a label may be, in points.
 const MAX_LABEL_DISTANCE: f64 = 200.0;
 /// The distance to a label above a field is multiplied by this, and then the penalty is added.
 const ABOVE_DISTANCE_FACTOR: f64 = 20.0;
 const ABOVE_DISTANCE_PENALTY: f64 = 10.0;
-/// Past this many comparisons of fields with text, a page's values follow its text unplaced.
+/// If finding the labels would take more comparisons than this, a page's values are simply appended
+/// after its text.
 const MAX_COMPARISONS: usize = 50_000_000;
 
 /// Adds what a page's fields and other annotations show to its lines. `drawn` holds the glyphs of
-/// their stored appearances, which `are_outdated` if the form asks viewers to draw them anew.
+/// their stored appearances, and `are_outdated` is true if the form asks viewers to redraw those.
 pub(super) fn insert_field_values(
     page: &Page<'_>,
     mut drawn: Vec<PdfGlyph>,
@@ -120,8 +121,9 @@ fn inherited_entry<'a>(field: &Dict<'a>, key: &str) -> Option<Object<'a>> {
     chain.take(MAX_PARENTS).find_map(|field| field.get(key))
 }
 
-/// Returns the text of a field. What it shows is preferred to its stored value, since that has the
-/// field's number format. The types are `Btn` for a button, `Tx` for text and `Ch` for a choice.
+/// Returns the text of a field. The `shown` text is preferred to the stored value, since only the
+/// shown text has the field's number format applied. The types are `Btn` for a button, `Tx` for
+/// text and `Ch` for a choice.
 fn field_text(field: &Dict<'_>, shown: String, are_outdated: bool) -> String {
     let flags = inherited_entry(field, "Ff").and_then(Object::into_number);
     let flags = flags.map_or(0, |flags| flags.as_i64() as u32);
@@ -134,7 +136,7 @@ fn field_text(field: &Dict<'_>, shown: String, are_outdated: bool) -> String {
         Some("Tx") if flags & PASSWORD_FLAG != 0 => String::new(),
         Some("Tx") => {
             let stored = stored.and_then(object_text).unwrap_or_default();
-            // A field with a box for each character shows them apart.
+            // A field with a box for each character shows gaps between the characters.
             let is_same = shown.split_whitespace().collect::<String>() == stored;
             let is_stale = are_outdated && !stored.is_empty();
             if is_same || is_stale || shown.is_empty() { stored } else { shown }
@@ -190,7 +192,7 @@ fn object_text(object: Object<'_>) -> Option<String> {
 }
 
 /// Returns the line of a field's label, and the index among its words at which the value belongs. A
-/// label stands to the left of its field or above it; that of a check box may stand to the right.
+/// label is to the left of its field or above it. A check box's label may also be to the right.
 fn find_insert_position(value: &PdfWord, lines: &[PdfLine]) -> Option<(usize, usize)> {
     let field = value.area;
     let is_check_box = matches!(value.text.as_str(), "☒" | "☐");
@@ -226,7 +228,7 @@ enum LabelSide {
     Above,
 }
 
-/// Returns how far a word stands from a field and on which side, if it could be the field's label.
+/// Returns how far a word is from a field and on which side, if it could be the field's label.
 fn label_distance_and_side(
     word: Rect,
     field: Rect,

@@ -1,4 +1,4 @@
-//! Opens a PDF, and finds content that it has or should have outside the pages that can be read.
+//! Opens a PDF, and detects content that is missing from its readable pages.
 
 use hayro_syntax::object::Dict;
 use hayro_syntax::{DecryptionError, LoadPdfError, Pdf};

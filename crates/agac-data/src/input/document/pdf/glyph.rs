@@ -13,6 +13,7 @@ pub(super) struct PdfGlyph {
     pub(super) direction: Vec2,
     /// The size of its font.
     pub(super) size: f64,
-    /// The middle of its shape if it is an accent, and otherwise of its place on the baseline.
+    /// For an accent, the centre of its outline. For other glyphs, the midpoint of `start` and
+    /// `end`.
     pub(super) middle: Point,
 }

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 /// After these, a hyphen stands for a part that is left out, as in `pre- and postwar`.
 const CONJUNCTIONS: [&str; 6] = ["and", "or", "und", "oder", "bzw", "sowie"];
 const HYPHENATED_PREFIXES: [&str; 2] = ["self", "non"];
-/// A shorter half, such as `in` or `be`, is too often a mere syllable to count as a word.
+/// A half of a split word that is shorter than this, such as `in` or `be`, is too often just a
+/// syllable to count as a word.
 const MIN_WORD_CHARACTERS: usize = 4;
 
 /// A word that is split over two lines.

@@ -18,13 +18,13 @@ const MAX_EXPONENT_SHIFT: f64 = 0.7;
 const MIN_WORD_GAP: f64 = 0.13;
 /// A gap of this width separates Chinese or Japanese from other text.
 const MIN_SCRIPT_CHANGE_GAP: f64 = 0.03;
-/// Up to this width, even gaps between letters are the spacing of one word.
+/// Up to this width, equal gaps between letters count as letter spacing within one word.
 const MAX_LETTER_SPACING: f64 = 0.4;
 /// How many glyphs before and after an accent may be its letter.
 const MAX_ACCENT_DISTANCE: usize = 3;
 /// An accent's middle lies at most this far from the baseline of its letter.
 const MAX_ACCENT_HEIGHT: f64 = 1.3;
-/// Two directions whose cosine is above this are the same.
+/// Two directions count as the same if the cosine of their angle is above this.
 const SAME_DIRECTION_COSINE: f64 = 0.9;
 /// A glyph below this share of its neighbour's size is in smaller type, as an exponent is.
 const SMALLER_TYPE_RATIO: f64 = 0.9;
@@ -42,7 +42,7 @@ const WORD_HEIGHT: f64 = 0.7;
 const MAX_OVERLAP: f64 = 1.0;
 /// The gaps in a spaced-out word differ by less than this.
 const LETTER_SPACING_TOLERANCE: f64 = 0.08;
-/// A spaced-out word has at least this many even gaps.
+/// A spaced-out word has at least this many equal gaps.
 const MIN_SPACED_GAPS: usize = 3;
 /// The slash that TeX draws over `=` for `≠`.
 const NEGATION_SLASH: &str = "\u{338}";
@@ -107,6 +107,7 @@ pub(super) fn page_text(lines: &[PdfLine]) -> String {
     let mut spacings: Vec<_> =
         distances.iter().copied().filter(|&distance| distance > MIN_LINE_SPACING).collect();
     spacings.sort_by(f64::total_cmp);
+    // Use a value below the median, since the larger distances are those between paragraphs.
     let usual_spacing = spacings.get(spacings.len() / 3).copied().unwrap_or(1.0);
     let paragraph_distance = PARAGRAPH_SPACING_FACTOR * usual_spacing;
 
@@ -128,7 +129,7 @@ fn is_on_same_line(before: &PdfGlyph, glyph: &PdfGlyph) -> bool {
         && shift < max_shift * before.size.max(glyph.size)
 }
 
-/// Moves each accent that is drawn on its own into the letter that it stands over or under.
+/// Moves each accent that is drawn on its own into the letter that it is drawn over or under.
 fn attach_accents(glyphs: &mut Vec<PdfGlyph>) {
     for index in 0..glyphs.len() {
         let accent = &glyphs[index];
@@ -203,7 +204,7 @@ fn drop_covered_spaces(glyphs: &mut Vec<PdfGlyph>) {
 
 /// Adds a space in each gap between two words.
 fn insert_spaces(glyphs: Vec<PdfGlyph>) -> Vec<PdfGlyph> {
-    // Each glyph has the gap before it. A mark of no width, such as a vowel sign, is passed over.
+    // `gaps[i]` is the gap before glyph `i`. A zero-width mark, such as a vowel sign, is skipped.
     let mut gaps = Vec::with_capacity(glyphs.len());
     let mut before: Option<&PdfGlyph> = None;
     for glyph in &glyphs {
@@ -266,7 +267,8 @@ fn is_ideograph(glyph: &PdfGlyph) -> bool {
     glyph.text.starts_with(|c| matches!(c, '\u{3001}'..='\u{9fff}' | '！'..='｠'))
 }
 
-/// Marks exponents and indices that are digits or follow one, which would read as another number.
+/// Rewrites superscripts and subscripts that are digits or follow a digit, so that `10²` does not
+/// read as `102`.
 fn mark_script_text(glyphs: &mut [PdfGlyph]) {
     for word in glyphs.split_mut(|glyph| glyph.text == " ") {
         let mut base = 0;
@@ -277,8 +279,8 @@ fn mark_script_text(glyphs: &mut [PdfGlyph]) {
                 next += 1;
                 continue;
             };
-            let (front, rest) = word.split_at_mut(next);
-            let base = &front[base];
+            let (preceding, rest) = word.split_at_mut(next);
+            let base = &preceding[base];
             let count =
                 rest.iter().take_while(|glyph| script_role(base, glyph) == Some(role)).count();
             let text: String =

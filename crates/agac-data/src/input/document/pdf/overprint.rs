@@ -11,7 +11,7 @@ use super::glyph::PdfGlyph;
 const MAX_OVERPRINT_OFFSET: f64 = 0.07;
 /// The side of the square grid cells in which glyphs are looked up, in points.
 const GRID_CELL_SIZE: f64 = 3.0;
-/// Only so many glyphs are remembered for a cell, which bounds the work for each new one.
+/// At most this many glyphs are remembered for a cell, which bounds the work for each new one.
 const MAX_GLYPHS_PER_CELL: usize = 8;
 
 /// The first character and the start of the glyphs that a page has drawn, by grid cell.
@@ -19,8 +19,9 @@ const MAX_GLYPHS_PER_CELL: usize = 8;
 pub(super) struct DrawnGlyphs(HashMap<(i64, i64), Vec<(char, Point)>>);
 
 impl DrawnGlyphs {
-    /// Remembers a run of glyphs, and returns those that are no copy of an earlier one. A run that
-    /// overwrites other letters is kept whole, so that `150` drawn over `100` does not become `5`.
+    /// Remembers a run of glyphs, and returns those that are not copies of an earlier one. A run
+    /// that overwrites other letters is kept whole, so that `150` drawn over `100` does not become
+    /// `5`.
     pub(super) fn remove_overprints(&mut self, run: Vec<PdfGlyph>) -> Vec<PdfGlyph> {
         let mut are_copies = Vec::with_capacity(run.len());
         let mut overwrites = false;

@@ -1,5 +1,5 @@
-//! Goes through the drawing operators of a PDF's page before hayro draws it, since hayro sets no
-//! limit on the work of a page and passes over damage in silence.
+//! Checks the drawing operators of a PDF's page before the hayro crate draws it, since hayro sets
+//! no limit on the work for a page and silently ignores damage.
 //!
 //! A form here is a form XObject: a reusable group of operators, which may draw other forms.
 
@@ -14,25 +14,25 @@ use super::file::FORMAT_NAME;
 use super::streams::{UnpackBudget, has_name};
 use crate::input::InputReadError;
 
-/// How deep forms may lie in forms.
+/// How deeply forms may nest.
 const MAX_FORM_DEPTH: usize = 32;
 /// A page's text is limited because each glyph is held in memory until the page is laid out.
 const MAX_PAGE_TEXT_BYTES: u64 = 2 << 20;
 /// Drawing a form costs as much as this many bytes of operators, however little it holds.
 const FORM_SETUP_COST: u64 = 256;
-/// An operator that is put after the last one. If it is not reached, something before it is
-/// damaged.
+/// A made-up operator that is appended to the real ones. If the parser does not reach it, something
+/// before it is damaged.
 const END_MARKER: &str = "agacEnd";
 
 pub(super) struct PdfPageChecker {
     /// The work that is left, in bytes of operators. A form counts each time that it is drawn.
     budget: UnpackBudget,
-    /// The forms that are known already, by their id and the address of the resources that they
-    /// use.
+    /// The costs of the forms that are already measured, by their id and the address of the
+    /// resources that they use.
     form_costs: HashMap<(ObjectIdentifier, usize), PdfDrawCost>,
 }
 
-/// What drawing some operators takes, the forms that they draw included.
+/// The cost of drawing some operators, including the forms that they draw.
 #[derive(Clone, Copy, Default)]
 struct PdfDrawCost {
     operator_bytes: u64,
@@ -55,7 +55,8 @@ impl PdfPageChecker {
         Self { budget: UnpackBudget::for_file(file_size), form_costs: HashMap::new() }
     }
 
-    /// Refuses a page that is past a limit. Returns whether damage costs some of its text.
+    /// Fails if the page exceeds a limit. Otherwise returns whether it is damaged, so that some of
+    /// its text may be missing.
     pub(super) fn check_page(
         &mut self,
         page: &Page<'_>,

@@ -1,4 +1,4 @@
-//! Classifies the pages of a PDF as text, scans, damaged and so on, and words the errors about the
+//! Classifies the pages of a PDF as text, scans, damaged and so on, and builds the errors about the
 //! pages whose text cannot be read.
 
 use hayro_interpret::kurbo::Rect;
@@ -12,12 +12,12 @@ const OCR_HINT: &str = "add the text with an OCR program such as ocrmypdf, or se
 
 const EXPORT_HINT: &str = "export the file again, or print it to a new PDF";
 
-/// A list of pages names this many runs of them, and leaves out the rest.
+/// A list of pages names this many page ranges, and leaves out the rest.
 const MAX_LISTED_PAGE_RANGES: usize = 8;
 
 /// Images that cover more than this share of a page may be a scan of it.
 const MIN_SCAN_COVERAGE: f64 = 0.8;
-/// The part of a page's height, at its top and at its bottom, in which stamps and numbers stand.
+/// The part of a page's height, at its top and at its bottom, where stamps and page numbers appear.
 const MARGIN_FRACTION: f64 = 0.08;
 
 /// What a page holds.
@@ -27,7 +27,7 @@ pub(super) enum PdfPageContent {
     Blank,
     /// Lines and shapes, with no text.
     Shapes,
-    /// An image, with no text but what is stamped in its margins.
+    /// An image, with no text except for stamps in the margins.
     Scan,
     /// Text in fonts that do not say which letters their glyphs are.
     UnknownGlyphs,

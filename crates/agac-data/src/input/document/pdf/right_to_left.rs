@@ -5,14 +5,14 @@ use unicode_bidi::{BidiClass, Level, ParagraphBidiInfo, bidi_class};
 
 use super::glyph::PdfGlyph;
 
-/// This stands in for a glyph that has no text.
+/// A placeholder for a glyph that has no text.
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 pub(super) fn is_right_to_left(character: char) -> bool {
     matches!(bidi_class(character), BidiClass::R | BidiClass::AL)
 }
 
-/// Reorders a line that holds right-to-left text, from the order in which it stands on the page.
+/// Reorders a line that holds right-to-left text, from visual order to reading order.
 pub(super) fn in_reading_order(glyphs: &[PdfGlyph]) -> Vec<PdfGlyph> {
     // One character stands for each glyph, so that the letters of a ligature keep their order.
     let first_characters: String =
@@ -24,7 +24,8 @@ pub(super) fn in_reading_order(glyphs: &[PdfGlyph]) -> Vec<PdfGlyph> {
         .reordered_levels_per_char(0..first_characters.len());
     let order = ParagraphBidiInfo::reorder_visual(&levels);
 
-    // Some programs name a bracket by its shape, which is mirrored in right-to-left text.
+    // Some programs store the character that a bracket looks like, which is the mirrored one in
+    // right-to-left text. Assume this if the first bracket is a closing one.
     let mut right_to_left_indexes = order.iter().filter(|&&index| levels[index].is_rtl());
     let first_bracket =
         right_to_left_indexes.find(|&&index| mirrored_bracket(&glyphs[index].text).is_some());

@@ -1,5 +1,5 @@
-//! Measures how far a PDF's compressed streams unpack, and refuses a file past the limit. hayro
-//! itself unpacks them without one, so a small file could exhaust memory.
+//! Measures the unpacked size of a PDF's compressed streams, and refuses a file that exceeds the
+//! limit. The hayro crate itself unpacks them with no limit, so a small file could exhaust memory.
 
 use std::io::{ErrorKind, Read};
 use std::sync::LazyLock;
@@ -44,7 +44,7 @@ impl UnpackBudget {
     /// since they never add to the size.
     pub(super) fn unpack(&mut self, stream: &Stream<'_>) -> Result<UnpackedStream, InputReadError> {
         let filters = stream.filters();
-        // hayro passes over a filter that it does not know.
+        // hayro silently ignores a filter that it does not know.
         let is_damaged = filters.is_empty() && stream.dict().get::<Name<'_>>("Filter").is_some();
         let mut unpacked = UnpackedStream { bytes: stream.raw_data().into_owned(), is_damaged };
         for filter in filters {
@@ -78,7 +78,8 @@ impl UnpackBudget {
     }
 }
 
-/// Checks the streams that hayro unpacks while it opens a file, which hold objects or their places.
+/// Checks the streams that hayro unpacks while it opens a file, which hold objects or their
+/// offsets.
 pub(super) fn check_structural_streams(file: &[u8]) -> Result<(), InputReadError> {
     static DICTIONARY_OBJECT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)[\d\s]obj\s*<<").expect("the pattern is valid"));
@@ -119,7 +120,8 @@ fn parse_stream(object: &[u8]) -> Option<Stream<'_>> {
     Reader::new(object).read_indirect(&ReaderContext::dummy())
 }
 
-/// Has hayro undo one filter, which it offers only for a whole stream.
+/// Decodes one filter with hayro. hayro decodes only whole streams, so the bytes are wrapped in
+/// one.
 fn apply_filter(name: &str, packed: &[u8]) -> UnpackedStream {
     let head = format!("<< /Filter /{name} /Length {} >>\nstream\n", packed.len());
     let object = [head.as_bytes(), packed, b"\nendstream"].concat();
@@ -127,8 +129,8 @@ fn apply_filter(name: &str, packed: &[u8]) -> UnpackedStream {
     UnpackedStream { is_damaged: bytes.is_none(), bytes: bytes.unwrap_or_default() }
 }
 
-/// Undoes the Flate filter. Some programs leave out zlib's header or its checksum, which is no
-/// damage. A wrong checksum is.
+/// Undoes the Flate filter. Some programs leave out zlib's header or its checksum, which does not
+/// count as damage. A wrong checksum does.
 fn inflate(packed: &[u8], limit: u64) -> UnpackedStream {
     let mut bytes = Vec::new();
     let deflated = match packed {

@@ -1,5 +1,5 @@
 //! The fields of a Word document: codes such as `PAGEREF`, and form controls such as check boxes.
-//! Most fields store the text that they show. The text of the others is worked out here.
+//! Most fields store the text that they show. For the other fields, this module computes the text.
 
 use std::sync::LazyLock;
 
@@ -30,7 +30,8 @@ impl WordField {
         Self { instruction, is_in_result: true, ..Self::default() }
     }
 
-    /// Reads a part of a form field's settings, in which the value comes after the default.
+    /// Reads a part of a form field's settings, where the current value comes after the default and
+    /// so overrides it.
     pub(super) fn read_setting(&mut self, tag: &WordXmlTag<'_>) {
         let index = || tag.integer_attribute("val").unwrap_or(0).unsigned_abs() as usize;
         match (tag.parent, tag.name) {

@@ -1,5 +1,5 @@
-//! Labels the footnotes and endnotes of a Word document, as in `[^1]`. The same label stands at the
-//! reference in the text and before the note.
+//! Labels the footnotes and endnotes of a Word document, as in `[^1]`. The same label is written at
+//! the reference in the text and before the note.
 
 use std::collections::{HashMap, HashSet};
 

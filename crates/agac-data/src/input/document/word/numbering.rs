@@ -11,7 +11,7 @@ use crate::input::InputReadError;
 use crate::input::document::numerals;
 
 const LEVEL_COUNT: usize = 9;
-/// Word allows far fewer characters in a number's pattern.
+/// A number's pattern is cut to this length, which is far more than Word allows.
 const MAX_PATTERN_CHARACTERS: usize = 255;
 
 /// The latest number of each level, or `None` where the level has yet to start.
@@ -27,7 +27,7 @@ pub(super) struct WordNumbering {
     list_styles: HashMap<String, i32>,
     /// The counters of each definition. Lists of one definition count together.
     counters: HashMap<i32, LevelCounters>,
-    /// The lists and levels that have had a paragraph.
+    /// The pairs of list id and level index that a paragraph has already used.
     started_levels: HashSet<(i32, usize)>,
 }
 
@@ -43,7 +43,7 @@ struct WordList {
     definition_id: i32,
     /// Levels that replace those of the definition.
     levels: HashMap<usize, WordListLevel>,
-    /// The numbers at which this list starts levels again.
+    /// The number at which this list restarts a level, by level index.
     restarts: HashMap<usize, i64>,
 }
 
@@ -53,7 +53,8 @@ struct WordListLevel {
     format: String,
     /// The text of the number, in which `%2` stands for the number of the second level.
     pattern: String,
-    /// Only this many of the top levels start this one again.
+    /// If set, only this many of the top levels restart this level. Otherwise every higher level
+    /// does.
     restarted_by: Option<usize>,
     /// Whether the numbers of all levels are written in digits.
     is_legal_numbering: bool,
@@ -61,7 +62,7 @@ struct WordListLevel {
     style: Option<String>,
 }
 
-/// Where the reading of `numbering.xml` stands.
+/// The parser's current position in `numbering.xml`.
 #[derive(Default)]
 struct NumberingParseState {
     /// The id of the open list if `is_in_list`, and otherwise of the open definition.
@@ -145,8 +146,8 @@ impl WordNumbering {
         Some(levels.format_number(level, counters))
     }
 
-    /// Returns the id of the definition that holds a list's levels, which may lie behind a list
-    /// style.
+    /// Returns the id of the definition that holds a list's levels, following the link through a
+    /// list style if there is one.
     fn resolve_definition_id(&self, list: &WordList) -> Option<i32> {
         let list_style = self.definitions.get(&list.definition_id)?.list_style.as_ref();
         let linked_id = list_style.and_then(|style| self.list_styles.get(style));

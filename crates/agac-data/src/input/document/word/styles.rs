@@ -9,7 +9,7 @@ use crate::input::InputReadError;
 use crate::input::document::notation::NotationRole;
 use crate::input::document::symbols::SymbolFont;
 
-/// A chain of styles is followed this far, since a damaged one can be a circle.
+/// A chain of styles is followed this far, since a damaged chain can contain a cycle.
 const MAX_INHERITANCE_DEPTH: usize = 64;
 
 /// The properties of a style, a paragraph or a run, which is a stretch of text with one format.
@@ -62,8 +62,9 @@ impl WordFormatting {
         }
     }
 
-    /// Lays a style over a style of another kind. Word takes `vanish` in a style for a toggle, so
-    /// that a hidden character style in a hidden paragraph style shows its text.
+    /// Combines this style with a `weaker` style of another kind. In styles, Word treats `vanish`
+    /// (hidden) as a toggle, so that a hidden character style in a hidden paragraph style shows its
+    /// text.
     pub(super) fn merge_over_style(self, weaker: Self) -> Self {
         let is_hidden = match (self.is_hidden, weaker.is_hidden) {
             (None, None) => None,

@@ -138,7 +138,8 @@ impl WordTextWriter {
         }
     }
 
-    /// Whether an element is a tracked deletion, a reading aid, or hidden.
+    /// Whether an element is a tracked deletion, a phonetic guide (`rt`), an equation's invisible
+    /// spacer (`phant`), or hidden.
     fn should_skip(&mut self, tag: &WordXmlTag<'_>) -> bool {
         match tag.name {
             "del" | "moveFrom" => !tag.parent.ends_with("Pr"),
@@ -344,7 +345,7 @@ impl WordTextWriter {
 
     fn write_run_text(&mut self, text: &str) {
         let format = self.run_format();
-        // A struck number must not fuse with the one that replaces it.
+        // A struck-through number must not be joined to the one that replaces it.
         let is_struck = format.is_strikethrough == Some(true);
         if is_struck != self.was_strikethrough {
             self.was_strikethrough = is_struck;
@@ -357,7 +358,8 @@ impl WordTextWriter {
     }
 
     fn write_text(&mut self, text: &str, role: Option<NotationRole>) {
-        // The result of a field that lies in the code of another is not shown.
+        // A field has a code, such as `PAGEREF top`, and a result. A field's result is not shown if
+        // it is nested in another field's code.
         if self.fields.iter().rev().take(MAX_FIELD_DEPTH).any(|field| !field.is_in_result) {
             return;
         }

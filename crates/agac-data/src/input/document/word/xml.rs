@@ -47,7 +47,7 @@ impl WordXmlTag<'_> {
         self.attribute(name)?.trim().parse().ok()
     }
 
-    /// Whether a switch such as `<w:vanish/>` is on, as it is unless its value says otherwise.
+    /// Whether a switch such as `<w:vanish/>` is on, which is the default if it has no value.
     pub(super) fn is_on(&self) -> bool {
         self.value().is_none_or(|value| is_true(&value))
     }
