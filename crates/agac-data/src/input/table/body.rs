@@ -16,7 +16,7 @@ use crate::input::{InputReadError, RowCallback};
 /// Reads the rows of one table: a file of delimited text, or one sheet of a workbook.
 pub(super) struct TableBodyReader<'a> {
     pub(super) labels: Vec<ColumnLabel>,
-    /// The name of the table's sheet, if records and messages must say which that is.
+    /// The name of the table's sheet, if records and messages must name it.
     pub(super) sheet: Option<&'a str>,
     /// What a record holds for a cell that its row lacks.
     pub(super) empty_cell: Value,
@@ -24,8 +24,8 @@ pub(super) struct TableBodyReader<'a> {
 }
 
 impl TableBodyReader<'_> {
-    /// Passes each record to `on_row`, until it breaks. A row with a formula that has no saved
-    /// result is noted and left out.
+    /// Passes each record to `on_row`, until `on_row` returns `Break`. A row with a formula that
+    /// has no saved result is added to `notes` and left out.
     pub(super) fn read_records(
         &self,
         mut rows: impl Iterator<Item = Result<DataRow, InputReadError>>,

@@ -8,14 +8,14 @@ use serde_json::Value;
 use super::text_row::is_blank;
 use super::unit_names::{CURRENCY_SIGNS, is_unit};
 
-/// This stands for a formula with no saved result, where a row is looked at as text.
+/// The placeholder for a formula with no saved result, when a row is converted to text.
 pub(super) const UNCALCULATED_MARKER: &str = "=";
 const MISSING_VALUE_MARKERS: [&str; 9] =
     ["n/a", "na", "#n/a", "nan", "none", "null", "tbd", "unknown", UNCALCULATED_MARKER];
 /// Longer text is neither a number nor a code.
 const MAX_NUMBER_BYTES: usize = 40;
 const MAX_CODE_WORDS: usize = 3;
-/// A whole number in this range is taken for a year.
+/// A whole number in this range is treated as a year.
 const YEARS: RangeInclusive<u16> = 1900..=2100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +24,7 @@ pub(super) enum CellKind {
     Missing,
     Year,
     Number,
-    /// Digits with signs between them: a date, a time or a phone number.
+    /// Digits with punctuation between them: a date, a time or a phone number.
     SeparatedDigits,
     /// An email or web address.
     EmailOrUrl,
@@ -48,7 +48,7 @@ impl CellKind {
         } else if CellNumber::parse(text).is_some() {
             Self::Number
         } else if has_digit && !text.contains(|c: char| c.is_alphabetic() && !"TZ".contains(c)) {
-            // The letters of an ISO timestamp never come first.
+            // `T` and `Z` occur in an ISO timestamp, but never at its start.
             if text.starts_with(['T', 'Z']) { Self::Code } else { Self::SeparatedDigits }
         } else if word_count == 1 && (is_email || text.contains("://")) {
             Self::EmailOrUrl
@@ -145,7 +145,7 @@ fn strip_unit(text: &str) -> &str {
     text
 }
 
-/// Parses a number without a sign that has this decimal mark, and this mark between its thousands.
+/// Parses a number without a sign using the given decimal mark and thousands separator.
 fn parse_magnitude(text: &str, decimal_mark: char, group_mark: char) -> Option<f64> {
     let (whole, fraction) = text.split_once(decimal_mark).unwrap_or((text, ""));
     let is_group_mark = |c: char| c == group_mark || c.is_whitespace() || c == '\'';

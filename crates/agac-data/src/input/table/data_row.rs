@@ -1,4 +1,4 @@
-//! A row of a table on its way to becoming a record, and the names that spreadsheets give to cells.
+//! A table's row before it is turned into a record, and spreadsheet cell names such as `B7`.
 
 use std::ops::RangeInclusive;
 use std::rc::Rc;

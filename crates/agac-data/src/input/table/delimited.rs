@@ -49,6 +49,7 @@ pub(in crate::input) fn read(
         keeps_summary_rows: source.keeps_summary_rows,
     };
     let mut notes = TableReadNotes::default();
+    // The file has only one table, so it does not matter whether `on_row` stopped early.
     let _ = body.read_records(rows.map(|row| shape.check_row(row?)), on_row, &mut notes)?;
     outcome.warnings.extend(notes.warnings(prefix));
     Ok(())
@@ -63,14 +64,15 @@ fn check_is_text(head: &[u8]) -> Result<(), InputReadError> {
             "if it is a workbook, end its name with .xlsx",
         ));
     }
-    // UTF-16 with no byte-order mark passes for UTF-8, with a zero beside each letter.
+    // UTF-16 with no byte-order mark can look like valid UTF-8, with a zero byte beside each
+    // letter.
     if head.iter().take(4).any(|&byte| byte == 0) {
         return Err(InputReadError::undecodable(1));
     }
     Ok(())
 }
 
-/// Works out the layout from the file's first bytes, without a code fence or a `sep=` line.
+/// Works out the layout from the file's first bytes, skipping any code fence or `sep=` line.
 fn detect_layout(
     head: &[u8],
     source: &DataSource,
@@ -124,12 +126,12 @@ fn has_space_after_delimiters(header: &TextRow) -> bool {
     }
 }
 
-/// What the header asks of the rows below it.
+/// The shape that the header requires of the rows below it.
 struct ExpectedRowShape {
     header_line: u64,
     /// The number of columns up to the last that has a name.
     named_column_count: usize,
-    /// The number of the header's cells, with the empty ones at its end.
+    /// The number of the header's cells, including the empty ones at its end.
     cell_count: usize,
     has_space_after_delimiters: bool,
 }

@@ -10,7 +10,8 @@ use crate::input::InputReadError;
 use crate::input::decoded::InvalidByteMode;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-/// Another delimiter's layout is a serious rival if more than this share of its rows is regular.
+/// Another delimiter's layout can make the header ambiguous only if more than this share of its
+/// rows are as wide as its header.
 const MIN_RIVAL_REGULAR_PERCENT: usize = 50;
 
 /// How a file reads with one delimiter.
@@ -22,9 +23,9 @@ pub(super) struct DelimitedLayout {
     column_count: usize,
     /// The share of the sample's rows that are as wide as the header, in percent.
     regular_row_percent: usize,
-    /// An earlier line that could as well be the header.
+    /// An earlier line that could equally be the header.
     alternative_header_line: Option<u64>,
-    /// Whether the header is the sample's first row, and is a clean row of names.
+    /// Whether the header is the sample's first row, and has distinct names with no leading spaces.
     starts_with_names: bool,
 }
 

@@ -127,8 +127,8 @@ impl<R: Read> Iterator for DelimitedRows<R> {
     }
 }
 
-/// Returns the cells of the row `raw`, which csv read as `record`, or `None` if its quotes are
-/// broken.
+/// Returns the cells of the row `raw`, which the csv crate parsed as `record`, or `None` if its
+/// quotes are broken.
 fn checked_cells(mut raw: &str, record: &csv::ByteRecord, delimiter: char) -> Option<Vec<String>> {
     let mut cells = Vec::with_capacity(record.len());
     for field in record {
@@ -139,18 +139,18 @@ fn checked_cells(mut raw: &str, record: &csv::ByteRecord, delimiter: char) -> Op
     Some(cells)
 }
 
-/// Returns the cell at the start of `raw`, which csv read as `field`, and its length in `raw`. It
-/// returns `None` if the cell's quotes are broken.
+/// Returns the cell at the start of `raw`, which the csv crate parsed as `field`, and its length in
+/// `raw`. It returns `None` if the cell's quotes are broken.
 fn cell_from_raw(raw: &str, field: &str, delimiter: char) -> Option<(String, usize)> {
     let Some(inner) = raw.strip_prefix('"') else { return Some((field.to_owned(), field.len())) };
     let escaped = field.replace('"', "\"\"");
     let after = inner.strip_prefix(&escaped).and_then(|rest| rest.strip_prefix('"'));
     if after.is_some_and(|after| after.is_empty() || after.starts_with(delimiter)) {
-        // A file's line endings are no part of its data.
+        // A file's line endings are not part of its data.
         return Some((field.replace("\r\n", "\n"), escaped.len() + 2));
     }
-    // Text follows the closing quote. If that is all, as in `"Best" ever`, the quotes belong to the
-    // text.
+    // Text follows the closing quote. If that is the only problem, as in `"Best" ever`, the quotes
+    // belong to the text.
     let plain = raw.split(delimiter).next().unwrap_or_default();
     let has_balanced_quotes =
         !plain.contains(['\r', '\n']) && plain.matches('"').count().is_multiple_of(2);

@@ -1,5 +1,5 @@
 //! Names a table's columns from its header, and turns each later row into a record with those
-//! fields. It serves delimited text and sheets.
+//! fields. It is used for both delimited text and workbook sheets.
 
 use serde_json::{Map, Value};
 

@@ -1,4 +1,4 @@
-//! Collects the rows of a table that were left out or are in doubt, and words the warnings about
+//! Collects the rows of a table that were left out or are in doubt, and builds the warnings about
 //! them.
 
 use crate::input::SettingPrefix;
@@ -6,7 +6,7 @@ use crate::input::SettingPrefix;
 /// A message names this many lines or cells, and counts the rest.
 const MAX_LISTED_LOCATIONS: usize = 5;
 
-/// Whether a row is a summary row, which holds totals or units and is no record.
+/// Whether a row is a summary row, which holds totals or units and is not a record.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum SummaryRowMatch {
     No,
@@ -15,7 +15,7 @@ pub(super) enum SummaryRowMatch {
     Certain,
 }
 
-/// The first few of some places in a file, and how many there are.
+/// A count of places in a file, such as lines or cells, with the first few listed for a message.
 #[derive(Default)]
 pub(super) struct TableLocations {
     listed: Vec<String>,
@@ -43,7 +43,7 @@ impl TableLocations {
     }
 }
 
-/// The rows of a file that were left out, or that were kept although they may be no records.
+/// The rows of a file that were left out, or that were kept although they may not be records.
 #[derive(Default)]
 pub(super) struct TableReadNotes {
     pub(super) summary_rows: TableLocations,

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 /// How many rows are looked at to work out a table's layout.
 pub(super) const SAMPLE_ROWS: usize = 50;
-/// Longer text is not taken for the name of a column.
+/// Longer text is not treated as the name of a column.
 const MAX_NAME_BYTES: usize = 80;
 
 pub(super) struct TextRow {
@@ -81,8 +81,8 @@ impl TextRow {
         self.has_names() && self.has_distinct_cells()
     }
 
-    /// Whether this row names every column that `upper` does, and no two columns alike. A header
-    /// then has no need of `upper`.
+    /// Whether this row names every column that `upper` does, with no repeated names. The header
+    /// then does not need `upper`.
     pub(super) fn supersedes(&self, upper: &Self) -> bool {
         self.has_distinct_cells() && upper.filled_columns().all(|column| self.is_filled(column))
     }

@@ -6,7 +6,7 @@ const AMBIGUOUS_TOTAL_WORDS: [&str; 12] = [
     "summa", "razem",
 ];
 
-/// Labels that nothing but a total has.
+/// Labels that only a total has.
 const CERTAIN_TOTAL_LABELS: [&str; 24] = [
     "totals",
     "grand total",

@@ -1,7 +1,7 @@
-//! Recognises a table's rows of totals and subtotals, which are no records.
+//! Recognises a table's rows of totals and subtotals, which are not records.
 //!
 //! A label alone proves nothing, since a company may be called Total. The row's numbers must also
-//! add up the rows above it, so the detector keeps a running sum of each column.
+//! be the sums of the rows above it, so the detector keeps a running sum of each column.
 
 use serde_json::Value;
 
@@ -12,11 +12,12 @@ use super::total_labels::{TotalLabel, parse_total_label};
 
 /// A label is looked for among this many of a row's first values.
 const MAX_LABEL_SEARCH_CELLS: usize = 3;
-/// A total may differ from the sum by this share, up to 1, since its terms are shown rounded.
+/// A total may differ from the sum by this fraction of its value, but by no more than 1.0, since
+/// the summed numbers are shown rounded.
 const DISPLAY_ROUNDING: f64 = 1e-4;
-/// A total may also differ by this share, which adding floats can lose.
+/// A total may also differ by this further fraction, to allow for floating-point error.
 const FLOAT_ROUNDING: f64 = 1e-12;
-/// A sum with this many significant digits is not equalled by chance.
+/// A sum with this many significant digits is unlikely to match by chance.
 const MIN_SIGNIFICANT_DIGITS: usize = 3;
 
 /// A row that has a total's label, or no label and only numbers.
@@ -102,7 +103,7 @@ impl TotalRowDetector {
         let adds_up = comparisons.iter().any(SumComparison::adds_up);
         let indicates_total =
             comparisons.iter().any(|sums| sums.indicates_total(label, ends_block));
-        // A row that also holds text looks like a record, so it takes more to be sure of it.
+        // A row that also holds text looks like a record, so stronger evidence is needed.
         let is_certain = if has_other_values {
             let is_shared =
                 |&column: &usize| self.shared_values.get(column) == row.cells.get(column);
@@ -121,7 +122,7 @@ impl TotalRowDetector {
             return if is_certain { SummaryRowMatch::Certain } else { SummaryRowMatch::Possible };
         }
         self.add_row(row);
-        // The numbers do not add up, but a row that is named and placed like a total earns a
+        // The numbers do not add up, but a row that is named and placed like a total still gets a
         // warning.
         let is_labelled = matches!(label, TotalLabel::Certain | TotalLabel::Word);
         if is_labelled && ends_block && !has_other_values && !numbers.is_empty() {
@@ -131,8 +132,8 @@ impl TotalRowDetector {
         }
     }
 
-    /// Returns the line of the first row, if it adds up all the others. That shows only at the
-    /// table's end, when the row is a record already.
+    /// Returns the line of the first row, if it is the total of all the others. That is known only
+    /// at the table's end, when the row has already been passed on as a record.
     pub(super) fn leading_total_line(&self) -> Option<u64> {
         let LeadingTotal { line, numbers } = self.leading_total.as_ref()?;
         // The sums include the first row, so they are twice a total that it states.
@@ -233,8 +234,8 @@ impl SumComparison {
                 || (self.equal_count > 1 && self.equal_count > self.different_count))
     }
 
-    /// Whether the numbers make a row with this label a total. The less the label says, the more
-    /// the numbers must. Numbers that differ may be averages.
+    /// Whether the numbers make a row with this label a total. The weaker the label, the stronger
+    /// the evidence from the numbers must be. Numbers that differ may be averages.
     fn indicates_total(&self, label: TotalLabel, ends_block: bool) -> bool {
         let is_beyond_chance = self.is_beyond_chance();
         match label {
@@ -270,7 +271,7 @@ impl TotalRowCandidate {
 
     /// Accepts a row that starts with an empty cell and holds only numbers.
     fn from_unlabelled_row(row: &DataRow) -> Option<Self> {
-        // A record whose label is merged down from the row above only seems to have none.
+        // A record whose label is merged down from the row above only seems to have no label.
         let is_merged = !row.merged_cells.is_empty() && !row.has_sum_formula;
         if is_merged || !row.cells.first().is_some_and(is_empty_or_dash) {
             return None;

@@ -19,7 +19,7 @@ const UNITS: &str = "\
 /// A single unit is at most this long. One that is made of several may be twice as long.
 pub(super) const MAX_UNIT_BYTES: usize = 12;
 
-/// Whether the text is a known unit, or is made of such, as `km/h`, `m²` and `[kg]` are.
+/// Whether the text is a known unit, or is built from known units, like `km/h`, `m²` and `[kg]`.
 pub(super) fn is_unit(text: &str) -> bool {
     static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| UNITS.split_whitespace().collect());
     if text.len() > 2 * MAX_UNIT_BYTES {

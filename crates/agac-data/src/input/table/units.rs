@@ -1,5 +1,5 @@
-//! Recognises a row of units, such as `kg, m, %`, directly below a table's header. Such a row is no
-//! record.
+//! Recognises a row of units, such as `kg, m, %`, directly below a table's header. Such a row is
+//! not a record.
 
 use serde_json::Value;
 
@@ -12,19 +12,18 @@ use super::unit_names::{MAX_UNIT_BYTES, is_unit, strip_brackets};
 const UNIT_ROW_LABELS: [&str; 7] =
     ["unit", "units", "einheit", "unité", "unités", "unidad", "unidades"];
 
-/// Judges whether the first row below the header holds units. Units stand above numbers, and have
-/// no text beside them that could name a record.
+/// Judges whether the first row below the header holds units. Units are above numbers, and have no
+/// text beside them that could name a record.
 pub(super) fn classify_row(row: &DataRow, below: &[&DataRow]) -> SummaryRowMatch {
     // A lone value in the first column may be a record's name.
     if row.cells.iter().skip(1).all(is_empty) {
         return SummaryRowMatch::No;
     }
-    // The cells above numbers are counted: known units, other short words, words that may be units,
-    // and dashes.
-    let mut known = 0;
-    let mut unknown = 0;
-    let mut doubtful = 0;
-    let mut dashes = 0;
+    // Count the cells that are above numbers, by kind.
+    let mut unit_count = 0;
+    let mut other_word_count = 0;
+    let mut possible_unit_count = 0;
+    let mut dash_count = 0;
     let mut is_labelled = false;
     let filled = row.cells.iter().enumerate().filter(|(_, cell)| !is_empty(cell));
     for (position, (column, cell)) in filled.enumerate() {
@@ -32,30 +31,33 @@ pub(super) fn classify_row(row: &DataRow, below: &[&DataRow]) -> SummaryRowMatch
         let text = text.trim();
         let label = text.trim_end_matches(':').to_lowercase();
         if is_dash(text) {
-            dashes += usize::from(is_numeric_column(below, column));
+            dash_count += usize::from(is_numeric_column(below, column));
         } else if position == 0 && UNIT_ROW_LABELS.contains(&label.as_str()) {
             is_labelled = true;
         } else if !is_numeric_column(below, column) || CellKind::classify(text) == CellKind::Missing
         {
             return SummaryRowMatch::No;
         } else if text.len() == 1 && text.starts_with(char::is_uppercase) && is_unit(text) {
-            // It may as well be a grade or a size.
-            doubtful += 1;
+            // A single capital letter could equally be a grade or a size.
+            possible_unit_count += 1;
         } else if is_unit(text) {
-            known += 1;
+            unit_count += 1;
         } else if text.len() > MAX_UNIT_BYTES || text.contains(|c: char| c.is_ascii_digit()) {
             return SummaryRowMatch::No;
         } else if strip_brackets(text).is_some() {
-            doubtful += 1;
+            possible_unit_count += 1;
         } else {
-            unknown += 1;
+            other_word_count += 1;
         }
     }
-    let has_only_dashes = dashes > 0 && doubtful + unknown == 0;
-    let has_mostly_units = known > 0 && known + doubtful > unknown;
-    if has_only_dashes || has_mostly_units || (is_labelled && known + doubtful + unknown > 0) {
+    let has_only_dashes = dash_count > 0 && possible_unit_count + other_word_count == 0;
+    let has_mostly_units = unit_count > 0 && unit_count + possible_unit_count > other_word_count;
+    if has_only_dashes
+        || has_mostly_units
+        || (is_labelled && unit_count + possible_unit_count + other_word_count > 0)
+    {
         SummaryRowMatch::Certain
-    } else if doubtful + unknown > 0 {
+    } else if possible_unit_count + other_word_count > 0 {
         SummaryRowMatch::Possible
     } else {
         SummaryRowMatch::No
@@ -64,16 +66,16 @@ pub(super) fn classify_row(row: &DataRow, below: &[&DataRow]) -> SummaryRowMatch
 
 /// Whether most values of the column are numbers, dates or times.
 fn is_numeric_column(rows: &[&DataRow], column: usize) -> bool {
-    let mut values = 0;
-    let mut numbers = 0;
+    let mut value_count = 0;
+    let mut number_count = 0;
     for cell in rows.iter().filter_map(|row| row.cells.get(column)) {
         let kind = CellKind::classify(&cell_text(cell));
         if kind != CellKind::Missing {
-            values += 1;
+            value_count += 1;
         }
         if matches!(kind, CellKind::Number | CellKind::Year | CellKind::SeparatedDigits) {
-            numbers += 1;
+            number_count += 1;
         }
     }
-    numbers * 2 > values
+    number_count * 2 > value_count
 }

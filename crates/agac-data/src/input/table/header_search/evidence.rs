@@ -1,4 +1,4 @@
-//! Weighs whether a table's row reads as column names or as data, by comparing each of its cells
+//! Estimates whether a table's row holds column names or as data, by comparing each of its cells
 //! with the values below it.
 
 use std::collections::HashSet;
@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use crate::input::table::cell::CellKind;
 use crate::input::table::text_row::TextRow;
 
-/// Words that often name a column, or end its name. They are singular, as titles rarely are.
+/// Words that often name a column, or end its name. Only singular forms are listed, since a title
+/// usually has the plural.
 const COLUMN_WORDS: &str = "\
     account address age amount answer author body brand category city class code color colour \
     comment company content cost count country currency customer date day department description \
@@ -20,7 +21,7 @@ const COLUMN_WORDS: &str = "\
     montant nom numéro pays prix prénom texte ville \
     apellido cidade ciudad código descripción fecha nombre nome país precio preço texto";
 
-/// Values with this many more words than a cell are far longer than it.
+/// A value counts as far longer than a cell if it has at least this many more words.
 const MIN_EXTRA_WORDS: usize = 3;
 
 /// How strongly a row looks like a header, from least to most.
@@ -28,18 +29,18 @@ const MIN_EXTRA_WORDS: usize = 3;
 pub(in crate::input::table) enum HeaderEvidence {
     /// The row holds values like those below it.
     Data,
-    /// Nothing speaks for names or for data, as in a table of plain words.
+    /// There is no sign of names or of data, as in a table of plain words.
     Inconclusive,
-    /// One thing speaks for names, or more speak for names than for data.
+    /// There are more signs of names than of data, but too few or too mixed for `Strong`.
     Weak,
-    /// Several things speak for names, and none for data.
+    /// There are several signs of names, and none of data.
     Strong,
 }
 
 /// Compares `rows[index]` with the rows below it, column by column.
 pub(in crate::input::table) fn header_evidence(rows: &[TextRow], index: usize) -> HeaderEvidence {
     let row = &rows[index];
-    // Files that were joined repeat their header.
+    // Ignore copies of the row, since concatenated files repeat their header.
     let below: Vec<&TextRow> =
         rows[index + 1..].iter().filter(|other| other.cells != row.cells).collect();
     let style = RowStyle::from_row(row);
@@ -80,7 +81,7 @@ fn is_column_word(text: &str) -> bool {
     has_at_most_two_words && KNOWN.contains(last.to_lowercase().as_str())
 }
 
-/// What holds for a row as a whole.
+/// Properties of a whole row.
 struct RowStyle {
     is_lower_case: bool,
     /// Whether a cell starts with a space, as it does when a sentence is cut at a comma.
@@ -123,7 +124,7 @@ impl<'a> ColumnSample<'a> {
         self.0.iter().any(|(text, _)| is_column_word(text))
     }
 
-    /// Whether `cell` could be one more of these values, and is no likely name.
+    /// Whether `cell` could be one more of these values, and is unlikely to be a column name.
     fn resemble(&self, cell: &str) -> bool {
         match CellKind::classify(cell) {
             CellKind::Missing => false,
@@ -133,7 +134,7 @@ impl<'a> ColumnSample<'a> {
         }
     }
 
-    /// Whether `cell` is plainly another sort of thing than these values.
+    /// Whether `cell` is clearly of a different kind from these values.
     fn contrast_with(&self, cell: &str, style: &RowStyle) -> bool {
         match CellKind::classify(cell) {
             CellKind::Missing | CellKind::Number | CellKind::EmailOrUrl => false,

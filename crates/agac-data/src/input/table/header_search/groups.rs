@@ -17,7 +17,8 @@ pub(super) fn find_grouped_header(rows: &[TextRow], top: usize) -> Option<Header
     if !has_groups(rows, top) {
         return None;
     }
-    // A survey's export lists the choices below each question, and nothing below the id.
+    // A survey's export lists the choices below each question, and leaves the cell below the id
+    // column's name empty.
     let lists_survey_choices =
         lower.has_names() && !lower.is_filled(0) && data.iter().all(|row| row.is_filled(0));
     match header_evidence(rows, top + 1) {
@@ -30,7 +31,7 @@ pub(super) fn find_grouped_header(rows: &[TextRow], top: usize) -> Option<Header
     }
 }
 
-/// Returns `top + 1` if that row plainly holds the column names for groups in `rows[top]`, and
+/// Returns `top + 1` if that row clearly holds the column names for groups in `rows[top]`, and
 /// otherwise `top`.
 pub(super) fn last_header_row(rows: &[TextRow], top: usize) -> usize {
     let has_names_below =
@@ -74,8 +75,8 @@ fn may_be_record(upper: &TextRow, lower: &TextRow) -> bool {
         || (renamed_count == 1 && !lower.has_distinct_cells())
 }
 
-/// Counts the names in `upper` that head one column only, and have other text below them. In a
-/// header of two rows, that is rare.
+/// Counts the names in `upper` that cover only one column and have different text below them. Such
+/// names are rare in a real two-row header.
 fn count_renamed_columns(upper: &TextRow, lower: &TextRow) -> usize {
     let heads_one_column = |&column: &usize| {
         let name = &upper.cells[column];

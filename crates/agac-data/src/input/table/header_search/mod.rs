@@ -1,8 +1,8 @@
-//! Finds which of a table's first rows hold the column names, in files that people made for people:
-//! with a title, notes, or a row of group names above the header.
+//! Finds which of a table's first rows hold the column names, in hand-made files that may have a
+//! title, notes, or a row of group names above the header.
 //!
-//! `search` decides. It draws on `evidence` (do a row's cells read as names?), `titles` (are the
-//! rows above it a title?), `groups` (does the header take two rows?) and `single_column`.
+//! `search` decides. It uses `evidence` (do a row's cells read as names?), `titles` (are the rows
+//! above it a title?), `groups` (does the header take two rows?) and `single_column`.
 
 mod evidence;
 mod groups;

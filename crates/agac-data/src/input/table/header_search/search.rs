@@ -15,7 +15,7 @@ use super::titles::{follows_title, is_title_by_shape};
 use crate::input::table::cell::CellKind;
 use crate::input::table::text_row::TextRow;
 
-/// How far below a header that lacks names a complete one is looked for.
+/// If a header lacks some names, this many rows below it are searched for a complete header.
 const MAX_NOTE_ROWS: usize = 15;
 
 /// Which of the first row and a later one is the header.
@@ -57,7 +57,7 @@ pub(in crate::input::table) fn find_header(rows: &[TextRow]) -> HeaderPlacement 
     find_header_from(rows, 0)
 }
 
-/// Decides between the first row and `rows[later]`, which stands below what may be a title.
+/// Decides between the first row and `rows[later]`, which is below what may be a title.
 fn choose_header_row(rows: &[TextRow], later: usize) -> HeaderChoice {
     let first = &rows[0];
     let candidate_index = last_header_row(rows, later);
@@ -96,7 +96,8 @@ fn choose_header_row(rows: &[TextRow], later: usize) -> HeaderChoice {
 }
 
 /// Decides the case in which the first row fills every column that the later row does. The later
-/// row, for which `evidence` speaks, can then cast doubt on the first but never replace it.
+/// row can then make the result ambiguous, but is never chosen. `evidence` is how strongly it looks
+/// like a header.
 fn choose_against_full_first_row(
     rows: &[TextRow],
     later: usize,
@@ -134,7 +135,7 @@ fn look_like_records(rows: &[TextRow]) -> bool {
         && rest.iter().all(|row| cell_kinds(row) == first_kinds)
 }
 
-/// Takes `rows[top]` for the header, unless the names that it lacks stand in a row below it.
+/// Chooses `rows[top]` as the header, unless the names that it lacks are in a row below it.
 fn find_header_from(rows: &[TextRow], top: usize) -> HeaderPlacement {
     let header = &rows[top];
     let used_columns = columns_in_use(&rows[top + 1..]);
@@ -174,7 +175,7 @@ fn find_header_from(rows: &[TextRow], top: usize) -> HeaderPlacement {
     }
 }
 
-/// Finds a row not far below `rows[top]` that names all of `used_columns` and is plainly a header.
+/// Finds a row not far below `rows[top]` that names all of `used_columns` and is clearly a header.
 fn find_complete_header(rows: &[TextRow], top: usize, used_columns: &[usize]) -> Option<usize> {
     (top + 1..rows.len()).take(MAX_NOTE_ROWS).find(|&index| {
         used_columns.iter().all(|&column| rows[index].is_filled(column))
@@ -182,8 +183,8 @@ fn find_complete_header(rows: &[TextRow], top: usize, used_columns: &[usize]) ->
     })
 }
 
-/// Returns the columns that most rows fill, or most of the later half, since the first may be
-/// notes.
+/// Returns the columns that are filled in most rows, or in most of the later half of the rows,
+/// since the first rows may be notes.
 fn columns_in_use(rows: &[TextRow]) -> Vec<usize> {
     let later_half = &rows[rows.len() / 2..];
     let width = later_half.iter().map(TextRow::used_width).max().unwrap_or(0);

@@ -1,7 +1,7 @@
 //! Finds the header of a table that has one value in each row.
 //!
-//! A title is then as wide as the table, so only its wording and an empty line tell it from the
-//! header.
+//! A title is then as wide as the table, so only its wording and an empty line distinguish it from
+//! the header.
 
 use super::evidence::{HeaderEvidence, has_common_column_names, header_evidence};
 use super::placement::HeaderPlacement;
@@ -51,7 +51,8 @@ fn find_rival(rows: &[TextRow]) -> Option<usize> {
     (1..rows.len() - 1).take(MAX_TITLE_ROWS).find(could_be_header)
 }
 
-/// Whether `rows[index]` is a usual name, unlike its values, below comments or a title set apart.
+/// Whether `rows[index]` is certainly the header: it is a common column name, it differs from the
+/// values below it, and it follows comments or a title and an empty line.
 fn is_certain_header(rows: &[TextRow], index: usize) -> bool {
     let follows_title =
         rows[index].follows_empty_row && rows[0].has_phrase() && !has_common_column_names(&rows[0]);

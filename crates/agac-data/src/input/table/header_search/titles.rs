@@ -60,8 +60,9 @@ fn is_title_line(row: &TextRow, rows: &[TextRow], header_index: usize) -> bool {
     if row.cells.len() == header.cells.len() {
         return true;
     }
-    // One bare word is more likely the name of a lone column whose text has delimiters in it,
-    // and so is any line above "names" that go on after a space, as a sentence does.
+    // One bare word is probably not a title, but the name of a lone column whose text contains
+    // delimiters. So is any line above a supposed header that has spaces after its delimiters, as a
+    // sentence does.
     let is_phrase = row.cells[0].trim().contains(' ');
     let header_may_be_sentence =
         header.has_leading_space() && header_evidence(rows, header_index) != HeaderEvidence::Strong;

@@ -1,8 +1,8 @@
 //! Finds the durations in a Parquet file.
 //!
 //! Parquet has no type for them. Arrow, and so pandas and Polars, write bare integers, and note the
-//! unit in an Arrow schema: a FlatBuffers message in Base64. Only that unit is read from it, which
-//! does not call for the Arrow crates. The numbers below are those of Arrow's `Message.fbs` and
+//! unit in an Arrow schema: a FlatBuffers message in Base64. Only that unit is read from it, so the
+//! Arrow crates are not needed. The numbers below are those of Arrow's `Message.fbs` and
 //! `Schema.fbs`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};

@@ -127,9 +127,9 @@ fn pandas_period_columns(metadata: &FileMetaData) -> Vec<String> {
     periods.filter_map(|column| Some(column["field_name"].as_str()?.to_owned())).collect()
 }
 
-/// Returns the same type in a form that the crate's row reader takes. That reader finds a column by
-/// its name, so repeated names are numbered, and it knows no intervals, so those become plain
-/// bytes.
+/// Returns the same type in a form that the crate's row reader accepts. That reader finds a column
+/// by its name, so repeated names are numbered, and it does not support intervals, so those become
+/// plain bytes.
 pub(super) fn to_readable_type(parquet_type: &Type, name: &str) -> Result<TypePtr, ParquetError> {
     let info = parquet_type.get_basic_info();
     let converted = match info.converted_type() {

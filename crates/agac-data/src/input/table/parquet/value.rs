@@ -19,11 +19,11 @@ const NANOS_IN_MILLI: i128 = 1_000_000;
 const NANOS_IN_MICRO: i128 = 1_000;
 /// A value that is not text counts this much towards the size of its row.
 const NON_TEXT_VALUE_BYTES: usize = 2;
-/// This bounds the digits after the point, of which a damaged file may claim billions.
+/// This bounds the digits after the point, since a damaged file may claim billions.
 const MAX_DECIMAL_SCALE: i32 = 1000;
 
 /// Converts rows. The parquet crate's fields leave out units and time zones, so the schema is
-/// walked beside them.
+/// walked in step with them.
 #[derive(Default)]
 pub(super) struct ParquetRowConverter {
     /// The approximate size of the row so far. Past the limit, further fields are not converted.

@@ -26,8 +26,9 @@ pub(super) fn open(path: &Path, archive: &mut OfficeArchive) -> Result<XlsxFile,
     catch_parser_panic(FORMAT_NAME, || Xlsx::new(BufReader::new(file)))
 }
 
-/// Copies the archive to a temporary file, with new headers. A zip file describes each part twice.
-/// Some writers let the two differ, as in the time, and calamine refuses that.
+/// Copies the archive to a temporary file, with new headers. A zip file has a local and a central
+/// header for each part. Some writers let the two differ, for example in the timestamp, and
+/// calamine refuses that.
 fn repack_archive(archive: &mut OfficeArchive) -> ZipResult<File> {
     let mut copy = ZipWriter::new(tempfile::tempfile()?);
     for index in 0..archive.len() {

@@ -38,8 +38,8 @@ impl SheetFormulas {
         catch_parser_panic(FORMAT_NAME, || {
             let mut formulas = Self::default();
             // XlsxWriter, which pandas uses, writes 0 for each result that it does not know. So
-            // zeros count as missing if the workbook asks to be calculated and no formula has
-            // another result.
+            // zeros count as missing if the workbook asks to be recalculated and no formula has a
+            // result other than zero.
             let mut placeholders = if needs_recalculation { Some(Vec::new()) } else { None };
             let mut cells = book.worksheet_cells_reader(sheet)?;
             while let Some(cell) = cells.next_cell_with_formula_metadata()? {
@@ -99,7 +99,8 @@ fn is_column_sum(formula: &str, (row, column): CellPosition) -> bool {
     })
 }
 
-/// Whether the workbook asks to be calculated when it is opened, as one that a script wrote does.
+/// Whether the workbook asks to be calculated when it is opened, as workbooks written by scripts
+/// do. A part that cannot be read gives `false`, since calamine reads the same part later.
 pub(super) fn needs_recalculation(archive: &mut OfficeArchive) -> bool {
     let Ok(part) = archive.by_name("xl/workbook.xml") else { return false };
     let mut reader = quick_xml::Reader::from_reader(BufReader::new(part));

@@ -1,7 +1,8 @@
 //! Applies Excel's number formats that put zeros before a whole number, such as `00000` or
 //! `000\-00\-0000`.
 //!
-//! Such a number is a code whose zeros are stored nowhere else, so it is read as it is shown.
+//! Such a number is a code, such as a postal code, whose zeros are stored nowhere else, so it is
+//! read as it is shown.
 
 use crate::input::table::unit_names::CURRENCY_SIGNS;
 
@@ -131,7 +132,8 @@ impl NumberFormatSection {
         self.is_code_format() && self.parts[..last_digit].iter().any(is_zero)
     }
 
-    /// Fills the places from the right. The first place takes all digits that are left.
+    /// Fills the digit placeholders from the right. The leftmost placeholder takes all digits that
+    /// are left.
     fn format_digits(&self, digits: &str) -> String {
         let first_digit = self.parts.iter().position(NumberFormatPart::is_digit);
         let mut digits = digits.chars().rev();

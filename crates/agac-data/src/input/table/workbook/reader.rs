@@ -1,5 +1,5 @@
-//! Reads the chosen sheets of an Excel workbook as records, with one row in memory at a time. Each
-//! sheet is a table with a header of its own.
+//! Reads the chosen sheets of an Excel workbook as records, streaming their rows. Each sheet is a
+//! table with a header of its own.
 
 use std::ops::{ControlFlow, Range};
 use std::path::Path;

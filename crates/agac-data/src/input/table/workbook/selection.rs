@@ -1,5 +1,5 @@
-//! Chooses the sheets of a workbook to read, from the setting `sheet`. Sheets that hold data and
-//! are passed over are reported.
+//! Chooses the sheets of a workbook to read, from the setting `sheet`. Sheets that hold data but
+//! are skipped are reported, unless the setting names other sheets.
 
 use agac_base::diagnostic::quoted_list;
 use calamine::{Reader, Sheet, SheetType, SheetVisible};
@@ -11,8 +11,9 @@ use crate::input::{FileReadOutcome, InputReadError, SettingPrefix};
 /// This stands for every visible sheet. No sheet can have this name.
 const ALL_SHEETS: &str = "*";
 
-/// Whether the setting may choose several sheets, so that rows must name theirs. That depends on
-/// the setting alone, so that a row keeps its id when its workbook gains a sheet.
+/// Whether the setting may choose several sheets, in which case each row gets a field with its
+/// sheet's name. A row's id is derived from its content, so this depends on the setting alone: the
+/// id must not change when the workbook gains a sheet.
 pub(super) fn may_select_several(setting: &[String]) -> bool {
     setting.len() > 1 || setting.iter().any(|name| name == ALL_SHEETS)
 }

@@ -7,7 +7,7 @@ use serde_json::{Number, Value};
 
 use super::padding::ZeroPaddingFormat;
 
-/// Floats from here on are written with an exponent, and not as whole numbers.
+/// Floats of at least this magnitude are written with an exponent, and not as whole numbers.
 const MIN_EXPONENT_FLOAT: f64 = 1e21;
 /// Excel's number for the day after 9999-12-31, where its dates end.
 const END_OF_DATES: f64 = 2_958_466.0;
