@@ -19,8 +19,8 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 const MIB: usize = 1 << 20;
-/// The limit on one record's files together. Gemini takes no more in a request, and other vendors
-/// take little more.
+/// The limit on one record's files together. It is Gemini's limit for a request, and other vendors
+/// allow only slightly more.
 const MAX_RECORD_ATTACHMENT_BYTES: usize = 20 * MIB;
 const MAX_DISPLAY_PATH_CHARS: usize = 200;
 
@@ -81,6 +81,7 @@ impl RecordAttachments {
             return Ok(LoadedAttachments::default());
         }
         let total_size: usize = files.iter().map(|file| file.size).sum();
+        // `acquire_many` fails only on a closed semaphore, and this one is never closed.
         let memory_permit = ATTACHMENT_MEMORY.acquire_many(total_size as u32).await.ok();
         let files = files.iter().map(|file| file.load(model)).collect::<Result<_, _>>()?;
         Ok(LoadedAttachments { files, _memory_permit: memory_permit })
@@ -88,7 +89,8 @@ impl RecordAttachments {
 }
 
 impl AttachmentFile {
-    /// Finds and hashes the file at the path `written`, which may have at most `max_bytes`.
+    /// Finds and hashes the file at `written`, the path as the record gives it. Fails if the file
+    /// is larger than `max_bytes`.
     fn resolve(
         root: &Path,
         written: &str,
@@ -177,8 +179,8 @@ pub(crate) fn attached_files(root: &Path, row: &Value, path: &[String]) -> Vec<P
     written_paths.filter_map(|written| project_file(root, written.trim())).collect()
 }
 
-/// Returns the real path of a file, if it is inside the project. A record or a model's answer must
-/// not be able to have just any file of this machine sent to a vendor.
+/// Returns the real path of a file, if it is inside the project. Without this check, a path in a
+/// record or in a model's answer could send any file on this machine to a vendor.
 fn project_file(root: &Path, written: &str) -> Option<PathBuf> {
     let path = root.join(written.replace('\\', "/")).canonicalize().ok()?;
     let is_inside = path.starts_with(root.canonicalize().ok()?);

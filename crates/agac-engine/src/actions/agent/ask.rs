@@ -21,7 +21,7 @@ const OUTPUT_REMINDER: &str =
     "Only a call of `output` counts as your answer. Call it now, or go on working.";
 const KEY_MASKED_WARNING: &str =
     "its prompt or its record holds a key, which the model saw as `[masked]`";
-/// How much a failure quotes of what the model said instead of calling `output`.
+/// The most characters that a failure quotes from a model that answered without calling `output`.
 const MAX_QUOTED_ANSWER_CHARS: usize = 200;
 
 impl<S: SlotProvider> ReplyLoop<'_, S> {
@@ -69,8 +69,8 @@ impl<S: SlotProvider> ReplyLoop<'_, S> {
         Ok((Box::new(AgentConversation::new(setup, &opening)), opening))
     }
 
-    /// Runs turns until the model calls `output` or is cut off. A model that answers in words is
-    /// reminded once, if the action's checks allow more than one attempt.
+    /// Runs turns until the model calls `output` or is cut off. A model that answers in plain text
+    /// is reminded once to call `output`, if the action's checks allow more than one attempt.
     async fn run_until_output(
         &mut self,
         agent: ActionAgent<'_>,

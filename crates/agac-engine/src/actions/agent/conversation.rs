@@ -39,7 +39,8 @@ impl AgentConversation {
                 result.is_error = true;
             }
             None => {
-                // The turn that was cut off is left out, and some vendors need a model's turn here.
+                // A turn that was cut off is not in `messages`. Add a placeholder, because some
+                // vendors need a model's turn before the next user message.
                 let placeholder = ModelTurn { text: "[cut off]".into(), ..ModelTurn::default() };
                 self.messages.push(ChatMessage::Model(placeholder));
                 self.messages.push(prompt.to_message());

@@ -40,7 +40,8 @@ pub(in crate::actions) struct AgentResources {
     /// The workflow whose memory the agent may be given.
     pub(super) workflow_name: String,
     pub(super) files: ProjectFiles,
-    /// This bounds the records at work. Request slots cannot do so, since tools take no slot.
+    /// Limits how many records are worked on at once. The limit on requests in flight cannot do
+    /// that, because a running tool does not count as a request.
     record_permits: Option<Arc<Semaphore>>,
 }
 
@@ -75,7 +76,8 @@ impl AgentResources {
                 bash_policy: spec.bash_policy.clone(),
                 read_scope: Some(Arc::new(read_scope)),
                 write_paths: write_paths(plan, spec),
-                // This is not the run's token, so a command that has begun finishes and is stored.
+                // This is deliberately not the run's stop token, so that a command that has begun
+                // finishes and its result is stored.
                 stop: CancellationToken::new(),
             };
             let record_permits = if spec.is_sequential {
@@ -99,7 +101,8 @@ impl AgentResources {
     }
 }
 
-/// An agent with `memory` is told to keep notes in its workflow's memory, so it may write there.
+/// Returns the paths that the agent may write to. An agent with `memory` is told to keep notes in
+/// its workflow's memory, so it may write there.
 fn write_paths(plan: &Plan, spec: &AgentSpec) -> Vec<String> {
     let mut paths = spec.write_paths.clone();
     if spec.memory {
@@ -132,7 +135,7 @@ impl<'a> ActionAgent<'a> {
     ) -> Result<Vec<ToolSpec>, TaskExit> {
         let toolbox = &self.resources.toolbox;
         // Each tool call is written to an audit log in the settings folder. If that folder cannot
-        // be made, stop now, before turns are paid for whose tool calls would all be refused.
+        // be made, every tool call would be refused, so stop before paying for any turn.
         if !toolbox.tools.is_empty() {
             toolbox.user_settings.create_private_dir(Path::new(""))?;
         }
@@ -156,8 +159,8 @@ impl<'a> ActionAgent<'a> {
             return self.run_as_tool(call, call_mcp_tool(servers, self.action, tool, call)).await;
         }
         let result = self.resources.toolbox.call(call, &RejectingApprover).await;
-        // The signal that stops agac may have ended the command too. The model must not take that
-        // error for the command's result.
+        // The signal that stops agac may have ended the command too. That error must not reach the
+        // model as if it were the command's real result.
         if result.is_error && shutdown::is_requested() {
             return Err(TaskExit::Stop(RunStop::Cancelled));
         }
@@ -165,7 +168,8 @@ impl<'a> ActionAgent<'a> {
     }
 
     /// Runs `work` as the tool that `call` names, under the toolbox's permission check. If `work`
-    /// ends the task, that exit is carried past the toolbox and does not become the tool's result.
+    /// ends the task, its `TaskExit` is returned to the caller instead of becoming the tool's
+    /// result.
     pub(super) async fn run_as_tool(
         self,
         call: &ToolCall,

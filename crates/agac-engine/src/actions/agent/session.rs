@@ -1,5 +1,6 @@
-//! Connects the tool loop of `agac-agent` to a task, so that each turn and each tool result comes
-//! from the store if it is there, and is stored if it is new. It also runs sub-agents.
+//! Runs the tool loop of `agac-agent` for a task (one action's work on one record). Each turn and
+//! each tool result is read from the store if present, and stored otherwise. This file also runs
+//! sub-agents.
 
 use std::cell::{Cell, RefCell};
 
@@ -36,15 +37,16 @@ pub(super) struct AgentContext<'a, S> {
 /// One uninterrupted series of turns, of the agent or of a sub-agent.
 pub(super) struct AgentSession<'a, S> {
     pub(super) context: &'a AgentContext<'a, S>,
-    /// The form of the output. It is `None` for a sub-agent, which answers in words.
+    /// The form of the output. It is `None` for a sub-agent, which answers in plain text.
     pub(super) reply_format: Option<&'a ExpectedReply>,
-    /// This keeps the keys of its turns apart from those of the task's other sessions.
+    /// Part of each turn's cache key, so that two sessions of one task never share a stored turn.
     sample_prefix: String,
     /// The prompt to store with the first turn. Later turns follow tool results and have none.
     next_prompt: Cell<Option<TurnPrompt>>,
+    /// The cache key of the latest turn, which is part of the key of each of its tool results.
     pub(super) last_turn_key: Cell<Digest>,
     pub(super) turn_count: Cell<u32>,
-    /// What the model gave to the `output` tool, once it has called it.
+    /// The reply that the model passed to the `output` tool, or `None` until the model calls it.
     pub(super) output: RefCell<Option<String>>,
     pub(super) task_log: RefCell<TaskLog>,
 }
@@ -136,7 +138,7 @@ impl<'a, S: SlotProvider> AgentSession<'a, S> {
 /// A sub-agent's answer, or the reason why it has none.
 type SubAgentAnswer = Result<String, String>;
 
-/// Runs one sub-agent. Its log is returned even if it ends the task.
+/// Runs one sub-agent. Its log is returned even with a `TaskExit`.
 async fn run_sub_agent<S: SlotProvider>(
     context: &AgentContext<'_, S>,
     delegated: DelegatedTask,

@@ -1,7 +1,8 @@
 //! The system prompt and the tools that one conversation of an agent starts with.
 //!
-//! The setup is stored like a call when the conversation begins, because the memory, the settings,
-//! the API keys or an MCP server may have changed by the time that the conversation is resumed.
+//! This setup is stored like a model call when the conversation begins, because the memory, the
+//! settings, the API keys or an MCP server may have changed by the time that the conversation is
+//! resumed.
 
 use std::{mem, slice};
 
@@ -36,7 +37,8 @@ pub(super) struct ConversationSetup {
     pub(super) context_window: Option<u32>,
     /// The first prompt and its context, if a secret had to be masked in them.
     pub(super) masked_opening: Option<[String; 2]>,
-    /// The context that the stored turns hold, if the conversation began in a version 1 store.
+    /// The observed fields as the stored turns contain them, if the conversation began under
+    /// version 1 of the store's format.
     pub(super) version_1_context: Option<String>,
 }
 
@@ -89,7 +91,7 @@ impl<S> LlmTask<'_, S> {
     }
 }
 
-/// Finds, builds and stores a conversation's setup, in the three steps of a call.
+/// Implements [`CallSteps`] for a conversation's setup: looks it up, or builds and stores it.
 struct SetupCall<'a, S> {
     task: &'a LlmTask<'a, S>,
     agent: ActionAgent<'a>,

@@ -68,12 +68,12 @@ impl<S: SlotProvider> AgentSession<'_, S> {
     }
 }
 
-/// Finds, runs and stores one tool call, in the three steps of a call.
+/// Implements [`CallSteps`] for one tool call: looks up its result, or runs it and stores that.
 struct AgentToolCall<'a, S> {
     session: &'a AgentSession<'a, S>,
     call: &'a ToolCall,
     id: CallId,
-    /// The file that the call reads, if a change to it is to redo the record.
+    /// The file that the call reads, if the record must be redone when that file changes.
     watched_path: Option<String>,
     /// Why the call was not accepted, if it is a call of `output`.
     output_error: Option<anyhow::Error>,
@@ -85,7 +85,8 @@ impl<S> AgentToolCall<'_, S> {
         self.call.name == DELEGATE_TOOL && self.session.reply_format.is_some()
     }
 
-    /// Notes in the task's log that its outcome rests on this call, and on the file that it read.
+    /// Notes in the task's log that its outcome depends on this call, and on the file that the call
+    /// read.
     fn add_to_log(&self, result: &ToolResult) {
         let mut log = self.session.task_log.borrow_mut();
         log.calls.push(self.id);

@@ -13,7 +13,8 @@ use crate::actions::remote_tool::{remote_result, unexpected_remote_result};
 use crate::actions::task::{TaskExit, TaskLog};
 use crate::distributed::{ChunkGuard, ConversationId, RemoteOutput, RemoteTask};
 
-/// These tools read the run's store, which only the coordinator has.
+/// These tools read the run's store, which only the coordinator (the machine that runs the
+/// workflow) has.
 const COORDINATOR_TOOLS: [&str; 2] = ["results", "workflow"];
 const WORKER_LOST_WARNING: &str =
     "its worker was lost, so it went on at another, which may lack the files that it had made";
@@ -21,7 +22,8 @@ const WORKER_LOST_WARNING: &str =
 /// A tool's result that is not stored yet.
 pub(in crate::actions) struct NewToolResult {
     pub(super) result: ToolResult,
-    /// While this is held, a run that follows a crash can collect the result from the worker.
+    /// While this guard is held, a run that resumes after a crash can still collect the remote
+    /// result.
     _chunk_guard: Option<ChunkGuard>,
 }
 

@@ -1,4 +1,5 @@
-//! Watches the files that an agent reads, so that a change to one redoes the records that read it.
+//! Watches the files that an agent reads, so that a record is redone when a file that was read for
+//! it changes.
 
 use agac_agent::{RejectingApprover, parse_arguments};
 use agac_llm::ToolCall;

@@ -1,5 +1,5 @@
 //! The last step of a call: charges its cost to the run's budget, reports it, and stores the
-//! answer. This file also says what a call reserves in the budget before it is sent.
+//! answer. This file also works out what a call reserves in the budget before it is sent.
 
 use std::mem;
 
@@ -18,7 +18,8 @@ use super::model_call::{ModelCall, PreparedCall};
 use crate::actions::task::TaskExit;
 use crate::event::Event;
 
-/// A part of an agent's work that no model did: its setup, or the result of a tool.
+/// A stored step of an agent's conversation that is not a model call: the setup, or a tool's
+/// result.
 pub(in crate::actions) struct AgentLogEntry<'a> {
     pub purpose: CallPurpose,
     /// The tool's name and arguments. Both are empty for a setup.
@@ -35,8 +36,8 @@ pub(super) fn budgeted_call<'a, S>(
     request: &ModelRequest,
     slots: &'a S,
 ) -> BudgetedCall<'a, S> {
-    // The budget estimates a call from earlier ones of its category. All turns of an agent use
-    // tokens alike, whatever their purpose, and each sends the whole conversation.
+    // The budget estimates a call from earlier ones of its category. All turns of an agent share
+    // one category, because each sends the whole conversation whatever its purpose.
     let (purpose, text_bytes) = match call.chat {
         Some(_) => (CallPurpose::Main, request.body.len()),
         None => (call.purpose, call.prompt.len() + call.context.len()),

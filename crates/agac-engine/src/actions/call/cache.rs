@@ -1,4 +1,5 @@
-//! The store, the budget and the options of a run that the three steps of a call share.
+//! The [`CallCache`], which holds the store, the budget and the run options that are needed to look
+//! up, make and store a call.
 
 use agac_llm::Budget;
 use agac_store::sqlite::{CallReader, StoreWriter};
@@ -13,7 +14,7 @@ pub struct CallCache<'a> {
     pub writer: &'a StoreWriter,
     /// The run's `--budget`, if it has one.
     pub budget: Option<&'a Budget>,
-    /// The way to the workers, if the run is distributed over several machines.
+    /// Sends work to remote workers, if the run is distributed over several machines.
     pub remote_workers: Option<&'a Coordinator<'a>>,
     /// In a dry run, a call that has no stored answer is reported instead of being made.
     pub(crate) is_dry_run: bool,

@@ -1,7 +1,7 @@
 //! The second step of a call: gets a new answer. [`Delivery`] lists the ways to do so.
 //!
-//! A way that has no answer yet parks the task. A parked task starts over later, and its lookup
-//! then finds the answer in the store.
+//! If the answer is not available yet, as with a batch, the task is *parked*: it ends for now,
+//! restarts later, and then finds the answer in the store.
 
 use std::cell::Cell;
 use std::mem;
@@ -24,7 +24,8 @@ enum Delivery<'a> {
     DryRun,
     /// The call is already in a vendor's batch, which will answer it.
     OpenBatch,
-    /// The call goes into the outbox, from which the runner submits batches.
+    /// The call goes into the store's outbox, the queue of requests from which batches are
+    /// submitted.
     NewBatch,
     /// A worker on another machine sends the request.
     Remote(&'a Coordinator<'a>),
@@ -40,7 +41,8 @@ pub(in crate::actions) struct DeliveredCall<Slot> {
     pub(super) result: Result<ModelAnswer, RecordFailure>,
     /// Holding the slot means that a crash repeats no more calls than there are slots.
     _slot: Option<Slot>,
-    /// While this is held, a run that follows a crash can collect the answer from the worker.
+    /// While this guard is held, a run that resumes after a crash can still collect the remote
+    /// answer.
     _chunk_guard: Option<ChunkGuard>,
 }
 
@@ -167,8 +169,8 @@ async fn send<'a, S: SlotProvider>(
     Ok(DeliveredCall { result, _slot: slot, _chunk_guard: chunk_guard.take() })
 }
 
-/// Has a worker make each attempt, while retries and limits stay here. The guard of the latest
-/// attempt's result is left in `chunk_guard`.
+/// Has a worker make each attempt, while this process handles retries and limits. The guard of the
+/// latest attempt's result is left in `chunk_guard`.
 async fn send_via_worker<'a, S: SlotProvider>(
     prepared: &PreparedCall<'a, S>,
     workers: &Coordinator<'_>,

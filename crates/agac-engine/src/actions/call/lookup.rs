@@ -30,8 +30,8 @@ pub(super) struct EarlierCallFailure {
     pub(super) is_transient: bool,
 }
 
-/// Returns the id to look `call` up by and to store it under. That is the id of `request`, unless
-/// the store knows only the form that the call had in version 1 of its format.
+/// Returns the id under which `call` is looked up and stored. It is derived from `request`, unless
+/// the store has the call only under the id that version 1 of the store's format gave it.
 pub(super) fn model_call_id(
     reader: &CallReader,
     call: &ModelCall,
@@ -58,7 +58,8 @@ fn is_ended_or_submitted(
     Ok(history.answer.is_some() || is_rejected || reader.is_submitted(id)?)
 }
 
-/// Finds the answer to a model call. Calls that were stored before `redo` are ignored.
+/// Finds the answer to a model call. Calls that were stored before the invocation `redo`, which
+/// asked for new answers, are ignored.
 pub(super) fn find_model_answer(
     reader: &CallReader,
     id: CallId,

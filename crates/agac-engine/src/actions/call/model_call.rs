@@ -18,7 +18,7 @@ pub(in crate::actions) struct ModelCall<'a> {
     pub client: &'a ModelClient,
     /// The input row that the call is stored under.
     pub owner: RowId,
-    /// This tells apart equal questions that must each get an answer of their own.
+    /// Part of the cache key. It distinguishes identical requests that each need their own answer.
     pub sample_key: String,
     /// If the user asked for new answers, calls stored before this invocation of agac are ignored.
     pub redo: Option<InvocationId>,

@@ -1,8 +1,8 @@
 //! Rebuilds a request as it was in version 1 of the store's format, so that its stored answer can
 //! still be found.
 //!
-//! Those requests held the fields that a prompt reads a second time, as context. Such a request is
-//! built only for its key, and is never sent.
+//! Version 1 sent the fields that a prompt reads twice: in the prompt, and again as context. The
+//! old request is built only for its key, and is never sent.
 
 use agac_llm::{ChatMessage, ChatRequest, ModelQuery, ModelRequest};
 
