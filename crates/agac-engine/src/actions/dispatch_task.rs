@@ -79,7 +79,7 @@ impl<S> LlmTask<'_, S> {
                     .await?;
             }
         }
-        // A call that stands for the whole schema may return the name of one.
+        // If the whole schema is one `dispatch_task` call, that call may return a schema's name.
         if let Value::String(name) = &raw_schema {
             return dispatch.candidate_schemas.get(name).cloned().ok_or_else(|| {
                 let cause = "`dispatch_task` picked a schema that is not in `schema_options`";

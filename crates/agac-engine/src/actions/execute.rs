@@ -21,8 +21,8 @@ impl Executor<'_> {
         log: &mut TaskLog,
     ) -> Result<Outcome, RunStop> {
         let result = async {
-            // The permit comes first, so that records get permits in the order of their turns at
-            // the judge budget.
+            // Take the permit before any other `await`, so that records get permits in the same
+            // order in which they may spend the `judge_budget`.
             let _record_permit = match self.agent_resources_for(action) {
                 Some(resources) => Box::pin(resources.acquire_record_permit()).await,
                 None => None,

@@ -16,7 +16,7 @@ use crate::context::ProjectContext;
 use crate::event::EventSink;
 use crate::workers::PythonWorkers;
 
-/// Does tasks for the scheduler.
+/// Executes tasks for the scheduler. A task is one action's work on one record.
 pub struct Executor<'a> {
     pub(super) context: &'a ProjectContext,
     /// The client of each action that calls a model, indexed by action id.

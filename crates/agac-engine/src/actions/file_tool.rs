@@ -20,7 +20,7 @@ use super::record_view::RecordView;
 use super::task::{RunStop, TaskExit};
 use super::tool::check_tool_row;
 
-/// How much of an error each record of the file is given.
+/// The most characters of an error's cause or detail that are copied to each record of the file.
 const MAX_COPIED_ERROR_CHARS: usize = 1_000;
 const SEVERAL_AGGREGATES_WARNING: &str = "the tool returned several rows that name no input, so they \
     keep only the earlier fields that are equal in all records; to keep each record's own, return \
@@ -44,7 +44,8 @@ impl FileToolRow {
 }
 
 impl Executor<'_> {
-    /// Returns the outcome of each record. A warning about the whole file goes with the first.
+    /// Returns the outcome of each record. A warning about the whole file is returned with the
+    /// first record's outcome.
     pub(crate) async fn run_file_tool(
         &self,
         action: &Action,
@@ -115,8 +116,8 @@ fn repeat_outcome(mut outcome: Outcome, count: usize) -> Vec<Outcome> {
     iter::once(outcome).chain(iter::repeat(copy)).take(count).collect()
 }
 
-/// Gives each row to the first record that it names, and an aggregate to the file's first record.
-/// Returns an outcome for each of `guids`, or a failure of the whole file.
+/// Assigns each row to the first of its source records, and an aggregate to the file's first
+/// record. Returns an outcome for each of `guids`, or a failure of the whole file.
 fn assign_rows_to_records(
     tool: &ToolAction,
     rows: Vec<FileToolRow>,
@@ -124,6 +125,7 @@ fn assign_rows_to_records(
     mask: &ErrorMask,
 ) -> Result<Vec<Outcome>, RecordFailure> {
     let has_aggregate = rows.iter().any(FileToolRow::is_aggregate);
+    // A record that no row names is assumed to be part of the aggregate, if there is one.
     let outcome_if_unnamed = if has_aggregate { Outcome::Consumed } else { Outcome::Unclaimed };
     let mut outcomes = vec![outcome_if_unnamed; guids.len()];
     for (rank, FileToolRow { sources, is_group, data }) in (0..).zip(rows) {
@@ -134,8 +136,9 @@ fn assign_rows_to_records(
                 .hint("`source_index` counts the tool's items from 0"));
         }
         if let Err(failure) = check_tool_row(tool, &data, mask) {
-            // A bad row made from one record fails only that record. The exception is the first
-            // record if it holds an aggregate, which would silently be lost with it.
+            // A bad row made from one record fails only that record. The exception is the file's
+            // first record when there is an aggregate: failing that record alone would silently
+            // lose the aggregate that is assigned to it.
             match sources[..] {
                 [only] if only > 0 || !has_aggregate => outcomes[only] = Outcome::Failed(failure),
                 _ => return Err(failure),

@@ -1,5 +1,5 @@
-//! Flattens a record's observed fields, which are grouped by namespace, into one object. That is
-//! the form in which a file tool gets each record, and in which a review shows it.
+//! Flattens a record's observed fields, which are grouped by namespace (`source` or an action's
+//! name), into one object. File tools receive each record in this form, and reviews show it.
 
 use std::collections::HashSet;
 
@@ -39,8 +39,8 @@ impl<'a> FlatItemKeys<'a> {
         Self { scope, wildcard_namespaces, aliases: IndexMap::new(), bare_names: IndexMap::new() }
     }
 
-    /// Maps each spelling that is not used as a key to the one that is, so that a tool can read a
-    /// field by either.
+    /// Maps each field's other name, bare or qualified, to the name that is used as its key, so
+    /// that a tool can read the field by either name.
     pub(super) fn aliases(&self) -> &IndexMap<String, String> {
         &self.aliases
     }

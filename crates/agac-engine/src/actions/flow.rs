@@ -1,6 +1,6 @@
 //! Gives the outcomes of actions that only steer a record or pass a value on: a router, which picks
-//! a case; a join, where cases meet again; and an action that stands for another workflow's result.
-//! It also finds out whether a record bypasses the first action of a case or of a loop's round.
+//! a case; a join, where cases meet again; and an action that imports another workflow's result. It
+//! also finds out whether a record bypasses the first action of a case or of a loop's round.
 //!
 //! A "namespace" is a named value that a record carries, such as `source` or an action's output.
 
@@ -25,8 +25,8 @@ pub(crate) fn control_flow_outcome(
         | ActionWork::Review(_) => None,
         ActionWork::Route(route) => Some(route_record(route, input, run_namespaces)),
         ActionWork::Join => {
-            // The parents are the branches that the record took, in the plan's order. A route has
-            // only one, and of a loop's rounds the last gives the result.
+            // The parents are the branches that the record took, in the plan's order. After a route
+            // there is only one parent. After a loop, the last round gives the result.
             let last = input.parents.last()?;
             Some(pass_on(last.value(), &last.node.name))
         }

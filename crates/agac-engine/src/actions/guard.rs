@@ -29,8 +29,8 @@ impl Executor<'_> {
     ) -> Result<GuardResult, RunStop> {
         match blocking_outcome(action, input, &|name| run_namespaces.namespace(input, name)) {
             None => self.evaluate_guard(action, input, run_namespaces).await,
-            // Here the guard comes first, because a record that takes another case of a route must
-            // stay free to reach the join.
+            // The guard takes precedence over `blocked` here, because a record that takes another
+            // case of a route must stay free to reach the join.
             Some(blocked) if action.starts_case_or_round() => {
                 Ok(match self.evaluate_guard(action, input, run_namespaces).await? {
                     GuardResult::Pass(_) => GuardResult::Reject(blocked),
@@ -89,7 +89,7 @@ impl Executor<'_> {
     }
 }
 
-/// Returns what becomes of a record for which the guard's condition is `holds`.
+/// Returns the guard's result for a record, given whether the condition `holds` for it.
 fn result_from_condition(guard: &Guard, holds: bool) -> GuardResult {
     if holds != guard.is_inverted {
         return GuardResult::Pass(Vec::new());

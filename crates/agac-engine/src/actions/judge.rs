@@ -1,7 +1,7 @@
 //! Implements the `llm_judge` rule, in which a model votes on whether a value meets a written rule.
 //!
-//! A *case* is one value before one judge. Votes are stored under the case and not under a record,
-//! so all records of an action that have the same value share them.
+//! A *case* is one value that one judge is asked about. Votes are stored under the case and not
+//! under a record, so all records of an action that have the same value share them.
 
 use std::slice;
 
@@ -30,7 +30,7 @@ pub(super) struct JudgeRunner<'a, S> {
     pub(super) attempt: u32,
 }
 
-/// One value before one judge.
+/// One value that one judge is asked about.
 pub(super) struct JudgeCase<'a> {
     judge: &'a Judge,
     client: &'a ModelClient,
@@ -154,7 +154,7 @@ fn judge_reply_format(vendor: Vendor) -> RequestedFormat<'static> {
     }
 }
 
-/// Returns all the votes, or else the most serious exit that any of them took.
+/// Returns all the votes, or the most serious `TaskExit` if any vote ended early.
 fn collect_votes(
     results: Vec<Result<CheckResult, TaskExit>>,
 ) -> Result<Vec<CheckResult>, TaskExit> {

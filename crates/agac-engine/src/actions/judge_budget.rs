@@ -1,5 +1,5 @@
 //! Implements `judge_budget`, the most cases that an action's judges may be asked about. A case is
-//! one value before one judge.
+//! one value that one judge (the model of an `llm_judge` rule) is asked about.
 //!
 //! Tasks run at the same time, but they spend the budget in input order, so that timing never
 //! decides what gets judged. Each record takes a numbered turn, and waits for it before it spends.
@@ -46,7 +46,8 @@ impl JudgeBudget {
         Some(Self(Rc::new(RefCell::new(state))))
     }
 
-    /// Counts the cases of earlier rounds of a batch, wherever in line their records are.
+    /// Charges the cases that earlier rounds of a batch run judged, without waiting for their
+    /// records' turns.
     pub(crate) fn restore_charged_cases(&self, cases: Vec<Digest>) {
         self.0.borrow_mut().charged_cases.extend(cases);
     }
@@ -75,7 +76,7 @@ impl JudgeBudgetState {
 
     fn wake_waiters(&mut self) {
         self.waiters.remove(&self.current_turn);
-        // Once the budget is spent, order decides nothing more, so no turn needs to wait.
+        // Once the budget is spent, the order no longer matters, so no turn needs to wait.
         if self.is_exhausted() {
             self.waiters.clear();
         }
@@ -88,7 +89,7 @@ impl BudgetTurn {
         self.stored_cases = cases.to_vec();
     }
 
-    /// Waits for the turn, and returns for each case whether it may be judged. The cases that may
+    /// Waits for the turn, and returns for each case whether it may be judged. The allowed cases
     /// are added to `charged`.
     pub(super) async fn charge_cases(
         &self,

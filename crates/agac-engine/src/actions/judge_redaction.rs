@@ -13,7 +13,8 @@ use serde_json::Value;
 use super::observed_context::fields_to_object;
 use super::record_view::RecordView;
 
-/// A value of at most this many words may be the answer itself, even if the prompt offers it.
+/// A value of at most this many words may be the expected answer itself, so it is secret even if
+/// the prompt mentions it, for example as one of several choices.
 const MAX_SHORT_VALUE_WORDS: usize = 3;
 
 /// These words occur in any English text, so they are never secret.
@@ -24,9 +25,9 @@ const STOP_WORDS: &str = "a an and any are as at be been but by can do does for 
 /// The range of Japanese kana and of the common Chinese characters.
 const CJK_CHARACTERS: RangeInclusive<char> = '\u{3040}'..='\u{9fff}';
 
-/// Returns the verdicts as a repair may show them to the action's model, which was sent `prompt`
-/// and gave `reply`. Where a judge's reason gives away its context, the rule's own text replaces
-/// it.
+/// Returns a copy of the verdicts for a repair prompt to the action's model, which was sent
+/// `prompt` and gave `reply`. A judge's reason that quotes secret context is replaced by the rule's
+/// own text.
 pub(super) fn redact_judge_context(
     action: &Action,
     view: &RecordView,

@@ -1,5 +1,5 @@
-//! Which failed checks an action's settings let a record pass with, and the messages that mark a
-//! stored task as having passed that way.
+//! An action's *leniency*: the failed checks that its settings tolerate. This file also has the
+//! messages that mark a stored task whose failed check was tolerated.
 
 use agac_store::record::{Leniency, RecordFailure};
 use agac_workflow::plan::{Action, Expectations, GuardCondition, OnExhausted, OnMismatch};

@@ -35,8 +35,8 @@ impl<S> LlmTask<'_, S> {
             client,
             owner: request.row,
             redo: request.redo,
-            // The action's name keeps equal voters from sharing one answer, and the attempt keeps a
-            // reprompt from getting the stored bad answer back.
+            // The action's name keeps actions with identical prompts, such as voters, from sharing
+            // one answer. The attempt keeps a reprompt from getting the stored bad answer back.
             sample_key: format!("{}/{}/{attempt}", request.guid, action.name),
             prompt,
             context,
@@ -52,8 +52,8 @@ impl<S> LlmTask<'_, S> {
     }
 
     /// Returns the context that was sent for this record with version 1 of the store's format, if
-    /// it differs from today's and an answer to it is still valid. An answer that was given with a
-    /// judge's fields in view is not valid.
+    /// it differs from the current context and a stored answer to it would still be valid. An
+    /// answer is not valid if the model saw fields that only judges may see.
     pub(super) fn version_1_context(&self) -> Option<String> {
         let scope = &self.action.scope;
         let differs = !scope.sends_context || !scope.prompt_and_judge.is_empty();

@@ -1,5 +1,6 @@
-//! Makes up an output for a sandbox run. The output meets the action's schema and its built-in
-//! `expect` rules, or breaks a rule on purpose if the scenario asks for that.
+//! Makes up an output for a sandbox run, which calls no real model. The output tries to meet the
+//! action's schema and its built-in `expect` rules, or breaks a rule on purpose if the sandbox's
+//! scenario asks for that.
 
 use std::iter;
 
@@ -17,14 +18,16 @@ use super::observed_context::ObservedContext;
 const MAX_DRAWS: usize = 64;
 /// The most words or items that a rule's bound adds to a value.
 const MAX_ADDED_ITEMS: usize = 10_000;
-/// The most that a repeat adds to its minimum, in text that is made to match a pattern.
+/// The most repetitions beyond its minimum that a quantifier such as `+` gets, in text that is
+/// generated to match a pattern.
 const MAX_EXTRA_REPEATS: u32 = 4;
 
 pub(super) struct MockOutputBuilder<'a> {
     reply_format: &'a ExpectedReply,
     /// The action's built-in rules. Functions and judges are not taken into account.
     rules: Vec<(&'a ExpectRule, &'a BuiltinCheck)>,
-    /// The fields that the action observes by name, which an output of the same name repeats.
+    /// The fields that the action observes by name. Each may be copied into the output's field of
+    /// the same name.
     echoed_fields: Vec<(&'a String, &'a Value)>,
 }
 
@@ -54,7 +57,7 @@ impl<'a> MockOutputBuilder<'a> {
     }
 
     /// Draws random outputs, and returns the one with the fewest violations. The output always has
-    /// `fixed_fields`, whatever they break.
+    /// `fixed_fields`, even if they violate the schema or a rule.
     pub(super) fn build_output(&self, fixed_fields: &Map<String, Value>, rng: &mut Rng) -> Value {
         let schema = self.constrained_schema();
         let mut best = Value::Null;
@@ -290,7 +293,8 @@ fn fit_text_to_check(check: &BuiltinCheck, value: &mut Value) {
     *value = words.join(" ").into();
 }
 
-/// Returns values that may fail `check` in place of `current`. One made for the check comes first.
+/// Returns values that may fail `check` in place of `current`. A value tailored to the check, if
+/// there is one, comes before the generic ones.
 fn failing_candidates(check: &BuiltinCheck, current: &Value, rng: &mut Rng) -> Vec<Value> {
     let one_too_many =
         |bounds: &CountBounds| (bounds.equals.or(bounds.max).unwrap_or(0) + 1).min(MAX_ADDED_ITEMS);

@@ -25,16 +25,16 @@ use super::observed_context::ObservedContext;
 /// After this many rate limits in a row, the limit counts as one that never lifts.
 const MAX_RATE_LIMIT_RETRIES: u32 = 100;
 
-/// What the scenario says for one task, and how far that task has come.
+/// What the scenario says for one task, and how many requests that task has made.
 pub(super) struct MockRule {
     script: Arc<MockScript>,
     behavior: MockBehavior,
     /// This identifies the record at this action, and seeds the random choices.
     key: Digest,
-    /// The number of requests so far, including those that met a fault.
+    /// The number of requests so far, including those that got an injected fault.
     attempt_count: AtomicU32,
-    /// The number of replies so far that met no fault. Outputs are chosen by this count, so that
-    /// faults never change the reply that is kept in the end.
+    /// The number of replies so far that had no injected fault. Outputs are chosen by this count,
+    /// so that faults never change the reply that is kept in the end.
     clean_reply_count: AtomicU32,
 }
 
@@ -213,7 +213,7 @@ impl MockRule {
         }
     }
 
-    /// Returns the error that this request meets, if any, and counts it for the run's summary.
+    /// Returns the error to inject into this request, if any, and counts it for the run's summary.
     fn inject_error(&self, attempt: u32) -> Option<InjectedErrorKind> {
         let (chance, kinds) = self.behavior.errors.as_ref()?;
         if !self.should_inject(chance, "error", attempt) {
@@ -224,8 +224,8 @@ impl MockRule {
         Some(*kind)
     }
 
-    /// Returns the scenario's next scripted reply, whose last one repeats, or else a made-up
-    /// output.
+    /// Returns the scenario's next scripted reply, repeating the last one once they run out.
+    /// Without scripted replies, returns a made-up output.
     fn next_output(&self, builder: &MockOutputBuilder) -> Value {
         let index = self.clean_reply_count.load(Relaxed);
         let mut rng = self.rng_for("value", index);
@@ -243,7 +243,7 @@ impl MockRule {
         if chance.recovers_on_attempt.is_some_and(|recovery| is_retry || attempt >= recovery) {
             return false;
         }
-        // `agac retry` must not meet the same random numbers that failed the record.
+        // `agac retry` must not draw the same random numbers that failed the record.
         let number = if is_retry { u32::MAX - attempt } else { attempt };
         self.rng_for(purpose, number).f64() < chance.rate
     }
@@ -260,8 +260,8 @@ impl MockRule {
     }
 }
 
-/// Returns a judge's vote on `case`. Equal values share their votes, so no record's override
-/// applies.
+/// Returns a judge's vote on `case`. Records with the same value share their votes, so the
+/// scenario's per-record overrides do not apply.
 pub(super) fn mock_judge_vote(script: &MockScript, case: Digest, number: u32) -> MockReply {
     let seed = DigestBuilder::new()
         .add_part(script.seed.to_le_bytes())

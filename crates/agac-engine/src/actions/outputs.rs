@@ -4,7 +4,7 @@ use agac_store::record::{Outcome, RecordFailure};
 use agac_workflow::plan::{Action, OnEmpty};
 use serde_json::Value;
 
-/// How much of an unusable output a failure quotes.
+/// The most characters of an unusable output that a failure quotes.
 pub(super) const MAX_QUOTED_CHARS: usize = 80;
 
 /// Whether there is no output, or only one object with no fields.
