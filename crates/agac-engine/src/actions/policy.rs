@@ -1,9 +1,9 @@
 //! Decides whether a stored outcome is one that the action's present policies would give. Policies
 //! are settings such as `on_exhausted`, `on_schema_mismatch` and `passthrough_on_error`.
 //!
-//! The digest of an action's definition cannot decide this. A policy's strict default hashes like
-//! its lenient setting, because tasks stored by earlier versions carry that digest. The digest also
-//! leaves out which actions read a verdict.
+//! The digest of an action's definition cannot decide this. A policy's strict default and its
+//! lenient setting give the same digest, so that tasks stored by earlier versions still match. The
+//! digest also leaves out which actions read a verdict.
 
 use agac_lang::checks::{BuiltinCheck, ExpectRule, RuleOutcome, Verdict};
 use agac_lang::schema::Schema;
@@ -82,8 +82,8 @@ pub(crate) fn outcome_follows_checks(
     }
     let Some(expect) = &action.checks.expect else { return true };
     // Each rule that fails leaves a warning, so most outputs need not be parsed.
-    let is_in_doubt = !notes.warnings.is_empty() || expect.rules.iter().any(has_condition);
-    !is_in_doubt || outputs.iter().all(|output| follows_rules(expect, output.data.value()))
+    let needs_recheck = !notes.warnings.is_empty() || expect.rules.iter().any(has_condition);
+    !needs_recheck || outputs.iter().all(|output| follows_rules(expect, output.data.value()))
 }
 
 /// Returns false if the task dealt with a failed guard function in a way that no longer applies.
@@ -102,7 +102,8 @@ fn follows_guard(action: &Action, task: &Task) -> bool {
     !has_warning(GUARD_PASSTHROUGH_PREFIX) || action_leniency(action).guard_errors
 }
 
-/// Whether the task was stopped by a review or a loop exactly if it would be stopped now.
+/// Whether the stored task agrees with the current reviews and loops: they stopped the record then
+/// if and only if they would stop it now.
 fn follows_verdicts(action: &Action, input: &ActionInput, task: &Task) -> bool {
     // The run's state is not known here. The scheduler tests an action that reads it on every run.
     let can_evaluate = action.scope.state_keys.is_empty() && !action.is_run_level();
@@ -143,7 +144,8 @@ fn follows_declared_fields(action: &Action, output: &TaskOutput) -> bool {
         ActionWork::Mcp(mcp) => &mcp.schema,
         _ => return true,
     };
-    // A required field was checked for when the task ran, so most outputs need not be parsed.
+    // If the schema has a required field, its presence was checked when the task ran. Most outputs
+    // therefore need not be parsed.
     schema.fields().iter().any(|field| field.required)
         || schema.check_any_field(output.data.value()).is_none()
 }
@@ -153,7 +155,8 @@ fn has_condition((rule, test): &(ExpectRule, RuleTest)) -> bool {
     rule.row_condition.is_some() || matches!(test, RuleTest::Builtin(BuiltinCheck::Expression(_)))
 }
 
-/// Whether `output` would be kept today, with the verdict that is stored inside it.
+/// Whether `output` would be kept under the current rules, given the verdict that is stored inside
+/// it.
 fn follows_rules(expect: &Expectations, output: &Value) -> bool {
     let Some(verdict) = Verdict::from_output(output) else { return true };
     let is_enforced = |outcome: &RuleOutcome| match expect.repair {

@@ -2,8 +2,8 @@
 //! whether that has changed.
 //!
 //! A record's fields are grouped in namespaces: `source` for the input row, and one for each action
-//! above. A view has two forms of them. The *context* is sent to a model or given to a tool, and
-//! the *variables* are what a prompt template can read.
+//! above. A view holds the fields in two forms. The *context* is sent to a model or given to a
+//! tool, and the *variables* are what a prompt template can read.
 
 use std::mem;
 
@@ -28,11 +28,12 @@ pub struct RecordView {
     pub(super) context: ObservedContext,
     /// What the prompt can read: the observed and passthrough fields.
     pub(super) variables: Map<String, Value>,
-    /// The `seed` namespace, as the prompt can read it.
+    /// The `seed` namespace (reference data from the project's files), as the prompt can read it.
     pub(super) seeds: Seeds,
     /// Whether the record chooses some of `seeds`. If not, the action's definition covers them all.
     has_chosen_seeds: bool,
-    /// This is set if the action's judges see other fields than its model does.
+    /// This is set if the action's judges (the models of its `llm_judge` rules) see other fields
+    /// than its model does.
     judge_view: Option<Box<JudgeView>>,
     pub(super) attachments: RecordAttachments,
     /// What the scenario says for this record, in a sandbox run.
@@ -253,7 +254,8 @@ impl RecordView {
         }
     }
 
-    /// Lets a prompt inside a branch read the branch's other actions by their short names.
+    /// Lets a prompt inside a branch (a reusable list of actions) read the branch's other actions
+    /// by their short names.
     fn add_aliases(&mut self, scope: &ContextScope) {
         // All values are read before any is added, since a short name may hide a full one.
         let mut aliased = Vec::new();
@@ -376,7 +378,8 @@ fn observed_value<'a>(
     if let Some(value) = value_at(namespace, &reference.path).or(reference.default.as_ref()) {
         return Some(value);
     }
-    // As in Agent Actions, an action that gave none of its observed fields counts as skipped.
+    // As in Agent Actions, the Python tool whose projects agac runs, an action that gave none of
+    // its observed fields counts as skipped.
     let mut observed_here = scope
         .observe
         .iter()
@@ -393,7 +396,8 @@ fn missing_field_failure(reference: &FieldRef) -> RecordFailure {
         .hint(format!("check its spelling, or observe `{field}?` if some records may lack it"))
 }
 
-/// Returns the failure for an entry of `drop` that nearly matches `field`, which would be sent.
+/// Returns the failure for an entry of `drop` that looks like a misspelling of `field`. Without the
+/// failure, `field` would be sent although the user meant to drop it.
 fn unmatched_drop_failure(dropped: &FieldRef, field: &str) -> RecordFailure {
     let written = format!("{}.{}", dropped.namespace, dropped.path.join("."));
     let actual = format!("{}.{field}", dropped.namespace);

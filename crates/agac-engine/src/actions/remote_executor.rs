@@ -24,7 +24,8 @@ use crate::event::{EventSink, notices_to};
 use crate::workers::{FunctionCallError, PythonWorkers};
 
 /// A Python process reports each file that it uses once, and the result that carries the report may
-/// be lost or go to another coordinator. So this many of a tool's first files go with every result.
+/// be lost or go to another coordinator. So the first files that a tool reads, up to this many, are
+/// reported again with every result.
 const MAX_REPEATED_FILES: usize = 32;
 
 /// Does remote tasks for one workflow.
@@ -38,7 +39,7 @@ pub(crate) struct RemoteExecutor<'a> {
     agent_resources: Vec<Option<AgentResources>>,
     /// One permit for each of an action's Python processes, indexed by action id.
     process_permits: Vec<Semaphore>,
-    /// The files that go with every result of an action, indexed by action id.
+    /// The files that are reported again with every result of an action, indexed by action id.
     repeated_files: RefCell<Vec<Vec<WatchedFile>>>,
 }
 

@@ -21,8 +21,8 @@ impl<'a> Executor<'a> {
         if action.is_remote { self.call_cache.remote_workers } else { None }
     }
 
-    /// Stops keeping a row's remote results recoverable. Call it once the row's tasks are
-    /// committed.
+    /// Releases a row's remote results, which were kept so that they could be recovered after a
+    /// crash. Call it once the row's tasks are committed.
     pub(crate) fn release_remote_results(&self, row: RowId) {
         if let Some(workers) = self.call_cache.remote_workers {
             workers.release_row(row);

@@ -136,7 +136,8 @@ impl<S: SlotProvider> ReplyLoop<'_, S> {
         error: &ReplyParseError,
     ) -> RejectedReply {
         let repair_prompt = match error {
-            // The same request would be cut off again, so the repair policy has no say here.
+            // The same request would be cut off again, so this prompt is used whatever the repair
+            // policy says.
             ReplyParseError::CutOff => format!("{first_prompt}\n\n{TRUNCATED_REPLY_PROMPT}"),
             ReplyParseError::NotJson { problem, text } => {
                 let verdicts = [self.structural_verdict(problem.clone())];
@@ -250,7 +251,8 @@ fn outputs_as_json(outputs: &[Value]) -> String {
     }
 }
 
-/// Renders the policy's template for this kind of failure. Without one, the prompt is repeated.
+/// Renders the policy's template for this kind of failure. Without a template, the first prompt is
+/// repeated.
 fn build_repair_prompt(
     repair: &RepairPolicy,
     first_prompt: &str,

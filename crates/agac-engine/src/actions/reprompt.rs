@@ -114,7 +114,7 @@ impl<S: SlotProvider> ReplyLoop<'_, S> {
         self.passed_checks = false;
         let Some(on_exhausted) = policy.on_exhausted else { return Err(failure.into()) };
         let outputs = match last_parsed {
-            // The failure is put off, because `expect` may still get a better reply.
+            // The failure is deferred, because `expect` may still get a better reply.
             Some(outputs) if on_exhausted == OnExhausted::Default => {
                 self.unresolved_failure = Some(failure);
                 outputs

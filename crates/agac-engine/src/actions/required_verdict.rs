@@ -7,7 +7,7 @@ use agac_store::record::{ActionInput, Outcome, RecordFailure};
 use agac_workflow::plan::{Action, RequiredVerdict, VerdictKind};
 use serde_json::Value;
 
-// A stored outcome is traced to a verdict by how its reason starts, so these must not change.
+// `blocking_reason` recognizes stored outcomes by these prefixes, so they must not change.
 const REJECTED_PREFIX: &str = "rejected at the review";
 const NEVER_PASSED_PREFIX: &str = "never passed the loop";
 const UNTESTABLE_PREFIX: &str = "cannot test the `until` of the loop";
@@ -73,7 +73,7 @@ pub(super) fn rejection_outcome(review: &str, output: &Value) -> Option<Outcome>
     Some(Outcome::Filtered { reason })
 }
 
-/// Returns the reason in `outcome`, if it is a verdict that stopped the record.
+/// Returns the reason in `outcome`, if a review or a loop stopped the record.
 pub(super) fn blocking_reason(outcome: &Outcome) -> Option<&str> {
     let reason = match outcome {
         Outcome::Filtered { reason } => reason,

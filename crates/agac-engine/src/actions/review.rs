@@ -23,8 +23,8 @@ impl Executor<'_> {
         let key = ReviewSubject::compute_key(request.guid, &shown_fields);
         let mut decision = self.call_cache.reader.decision(request.row, &action.name, key)?;
         let auto_approves = action.review().is_some_and(|review| review.auto_approves);
-        // A redo sets the earlier decision aside, but only when the task first runs. It does not do
-        // so for an automatic approval, which must never replace what a person decided.
+        // A redo discards the earlier decision, but not when a parked task restarts. The decision
+        // is also kept under automatic approval, which must never replace what a person decided.
         if let Some(redo) = request.redo
             && !request.was_parked
             && !auto_approves

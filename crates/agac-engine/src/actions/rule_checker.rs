@@ -27,7 +27,8 @@ pub(super) struct RuleChecker<'a, S> {
     pub(super) attempt: u32,
 }
 
-/// How far the check of one rule on one output has come before the judges are asked.
+/// The state of one rule's check on one output, before the judges (the models of `llm_judge` rules)
+/// are asked.
 enum RuleProgress<'a> {
     Decided(RuleOutcome),
     AwaitingJudge { rule: &'a ExpectRule, case_count: usize },

@@ -98,8 +98,8 @@ impl Executor<'_> {
         }
     }
 
-    /// Returns the names of the actions that a `condEdge` picks. If it picks none because its
-    /// callback fails, or because this is a dry run, returns the outcome that says so.
+    /// Returns the names of the actions that a `condEdge` picks. The inner error is the outcome to
+    /// store if the callback fails or this is a dry run. The outer error stops the run.
     pub(crate) async fn choose_branches(
         &self,
         action: &Action,

@@ -22,8 +22,9 @@ pub(super) fn check_split_size(parts: usize, earlier_factor: usize) -> Result<()
         .hint("divide the data into more input rows, or return it as a list in one field"))
 }
 
-/// Returns `outcome`, or a failure if its split is too large together with those above `input`.
-/// Sizes are multiplied and not added up, so that the result does not depend on timing.
+/// Returns `outcome`, or a failure if its split is too large together with those above `input`. The
+/// total is estimated by multiplying this record's own split sizes, because a running count of all
+/// records would depend on timing.
 pub(crate) fn enforce_split_limit(outcome: Outcome, input: &ActionInput) -> Outcome {
     let parts = match &outcome {
         Outcome::Done(outputs) if outputs.len() > 1 => outputs.len(),

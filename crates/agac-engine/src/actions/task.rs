@@ -22,7 +22,7 @@ pub struct TaskRequest {
     pub view: RecordView,
     /// The values that `dispatch_task` calls returned before the task was parked.
     pub(crate) dispatch_results: Vec<Value>,
-    /// The record's place in line, if the action has a `judge_budget`.
+    /// The record's turn to spend the action's `judge_budget`, if the action has one.
     pub(crate) budget_turn: Option<BudgetTurn>,
     /// If the user asked for new answers, calls stored before this invocation of agac are ignored.
     pub redo: Option<InvocationId>,
@@ -34,7 +34,7 @@ pub struct TaskRequest {
 #[derive(Default)]
 pub struct TaskLog {
     pub notes: TaskNotes,
-    /// The calls that the outcome rests on.
+    /// The calls that the outcome depends on.
     pub calls: Vec<CallId>,
 }
 
@@ -108,9 +108,9 @@ impl From<FunctionCallError> for TaskExit {
     }
 }
 
-/// Catches the failure of a call that can never succeed, for a task that can do without the answer.
-/// A call that only ran out of retries still ends the task, so that an outage never decides a
-/// result.
+/// Catches the failure of a call that can never succeed, for a task that can continue without the
+/// answer, and returns it as the inner error. A call that only ran out of retries still ends the
+/// task, so that an outage never decides a result.
 pub(super) fn catch_permanent_failure<T>(
     result: Result<T, TaskExit>,
 ) -> Result<Result<T, RecordFailure>, TaskExit> {

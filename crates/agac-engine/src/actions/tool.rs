@@ -80,8 +80,8 @@ impl Executor<'_> {
     }
 }
 
-/// Returns the observed fields by namespace. Inside a branch, a tool knows the other actions by
-/// their short names, which then replace the full ones.
+/// Returns the observed fields by namespace. Inside a branch (a reusable list of actions), a tool
+/// knows the other actions by their short names, which then replace the full ones.
 fn tool_argument<'a>(
     scope: &'a ContextScope,
     observed: &'a ObservedContext,
