@@ -8,8 +8,9 @@ use std::rc::Rc;
 
 use agac_store::sqlite::OutstandingChunkWriter;
 
-/// A clone comes with each result of a chunk, and should be dropped once that result is stored.
-/// Dropping the last clone removes the chunk from the journal.
+/// Keeps one chunk in the journal. Each of the chunk's results comes with a clone of the guard,
+/// which should be dropped once that result is stored. Dropping the last clone removes the chunk
+/// from the journal.
 #[derive(Clone)]
 pub struct ChunkGuard(Rc<ChunkJournalEntry>);
 

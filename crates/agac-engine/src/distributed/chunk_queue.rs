@@ -1,6 +1,6 @@
 //! Groups waiting remote tasks into chunks, each of which is sent to a worker as one Temporal
-//! activity. The chunks must be few enough for the server, and many enough to keep all workers
-//! busy, so their size adapts to the time and the bytes that earlier ones took.
+//! activity. Too many chunks would overload the server, and too few would leave workers idle, so
+//! the size of a chunk adapts to the duration and the result size of earlier ones.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -21,12 +21,14 @@ const MAX_TASKS_PER_CHUNK: usize = 1_000;
 const TARGET_CHUNK_BYTES: usize = MAX_PAYLOAD_BYTES / 4;
 /// The requests in flight are spread over at least this many chunks, and so over the workers.
 const MIN_CHUNKS_IN_FLIGHT: usize = 16;
-/// The limit on chunks of function calls in flight is this, plus an amount for each worker.
+/// The most chunks of function calls in flight is this plus [`FUNCTION_CHUNKS_PER_WORKER`] for each
+/// known worker.
 const BASE_FUNCTION_CHUNKS: usize = 6;
 const FUNCTION_CHUNKS_PER_WORKER: usize = 3;
 /// A few quick records say little about the rest, so a chunk grows by at most this factor at once.
 const MAX_GROWTH_FACTOR: usize = 4;
-/// A task waits for others to share its chunk for the last chunk's time divided by this.
+/// The linger, which is how long a task waits for others to share its chunk, is the last chunk's
+/// duration divided by this.
 const LINGER_DIVISOR: u32 = 20;
 const MIN_LINGER: Duration = Duration::from_millis(2);
 const MAX_LINGER: Duration = Duration::from_millis(250);
@@ -36,7 +38,8 @@ const MAX_LINGER: Duration = Duration::from_millis(250);
 pub(super) enum ChunkKind {
     /// Checks that a worker is there and is ready.
     Probe,
-    /// Tasks that mostly wait, such as model requests. The run's request slots already bound them.
+    /// Tasks that mostly wait, such as model requests. The run's limit on requests in flight
+    /// already bounds them.
     Call,
     /// Calls of one action's Python function, for which a worker has this many processes.
     Function { action: ActionId, processes: usize },
@@ -111,7 +114,8 @@ impl ChunkQueue {
         self.waiting.push_back(task);
     }
 
-    /// The limit leaves room for each known worker to have its next chunk waiting.
+    /// Returns the most chunks in flight at once. The limit leaves room for each known worker to
+    /// have its next chunk waiting.
     fn max_in_flight(&self, worker_count: usize) -> usize {
         if self.is_function {
             BASE_FUNCTION_CHUNKS + FUNCTION_CHUNKS_PER_WORKER * worker_count

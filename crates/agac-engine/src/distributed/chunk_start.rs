@@ -26,7 +26,7 @@ const PINNED_WORKER_TIMEOUT: Duration = Duration::from_secs(30);
 /// After this long, the waiting chunks of a coordinator that never came back expire.
 const MAX_QUEUE_WAIT: Duration = Duration::from_secs(24 * 3600);
 
-/// This identifies the process, so that workers can tell one command from the next.
+/// This identifies the process, so that workers can tell when a new agac command has started.
 static SESSION_ID: LazyLock<String> = LazyLock::new(random_nonce);
 
 impl Coordinator<'_> {

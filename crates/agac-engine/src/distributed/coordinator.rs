@@ -1,4 +1,5 @@
-//! The [`Coordinator`], through which a run has a worker do a remote task and waits for its result.
+//! The [`Coordinator`], through which a run sends a remote task (one model request or tool call) to
+//! a worker on another machine and waits for the result.
 //!
 //! This file queues single tasks. The loop in `dispatch` groups them into chunks and sends those.
 
@@ -204,7 +205,8 @@ impl<'a> Coordinator<'a> {
         self.send_task(action, kind, Some(key), task).await
     }
 
-    /// Waits until a worker is ready for each action. If one has no worker, the run is stopped.
+    /// Waits until a worker is ready for each action. If an action has no worker, the run is
+    /// stopped.
     async fn prepare_workers(&self) {
         let actions =
             self.context.selected_actions.iter().filter(|action| action.has_remote_tasks());
@@ -213,7 +215,7 @@ impl<'a> Coordinator<'a> {
         join_all(preparations).await;
     }
 
-    /// Queues the task for the dispatch loop, again if need be, until it has a result.
+    /// Queues the task for the dispatch loop, and queues it again until it has a result.
     async fn send_task(
         &self,
         action: &Action,

@@ -22,15 +22,16 @@ use crate::output::format::pluralize;
 /// A queue that has chunks in flight and is silent for this long is probed.
 const PROBE_AFTER_SILENCE: Duration = Duration::from_secs(5);
 const SILENCE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-/// How long the server, or all workers of a queue, may be away before the run stops.
+/// How long the server, or all workers of a queue, may be unreachable before the run stops.
 const MAX_OUTAGE: Duration = Duration::from_secs(120);
 
 impl Coordinator<'_> {
     /// Sends remote tasks and collects their results for as long as `work` runs. Returns the result
     /// of `work`, and the error with which the coordinator stopped the run, if it did.
     ///
-    /// `outstanding` are the chunks of an earlier run. A full run asks for every result that is
-    /// still needed, so if it is not stopped, the chunks that it did not use are forgotten.
+    /// `outstanding` are the chunks that an earlier run left in the store's journal. A full run
+    /// asks for every result that is still needed, so if it is not stopped, it removes even the
+    /// unused chunks from the journal.
     pub(crate) async fn dispatch_during<T>(
         &self,
         work: impl Future<Output = T>,

@@ -87,6 +87,7 @@ impl Coordinator<'_> {
             }
             (TemporalError::Unclaimed, Some(ChunkKind::Pinned(_))) => {
                 for reply in chunk.replies.drain(..).flatten() {
+                    // The send fails if the task no longer waits.
                     let _ = reply.send(RemoteReply::Unclaimed);
                 }
             }
@@ -150,8 +151,8 @@ impl Coordinator<'_> {
         }
     }
 
-    /// Passes on the results that are new. A problem of the worker itself stops the run, unless the
-    /// chunk is an earlier run's, since that problem may have been fixed by now.
+    /// Passes on the results that are new. A problem of the worker itself stops the run, unless an
+    /// earlier run sent the chunk, since that problem may have been fixed by now.
     fn deliver_results(&self, chunk: &mut InFlightChunk, results: &ChunkResults) {
         let ChunkResults { worker, refusal, outputs, .. } = results;
         let is_from_this_run = chunk.kind.is_some();

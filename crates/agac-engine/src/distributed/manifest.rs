@@ -12,7 +12,8 @@ const MAX_DIFFERENCES_LISTED: usize = 10;
 /// How many characters of each digest a manifest keeps.
 const SHORT_DIGEST_CHARS: usize = 16;
 
-/// A digest of each function and action of a workflow, keyed by how a message names that part.
+/// A digest of each function and action of a workflow, keyed by the name that error messages use
+/// for it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct WorkflowManifest(IndexMap<String, String>);
 

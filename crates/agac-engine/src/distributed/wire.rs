@@ -14,12 +14,13 @@ use super::manifest::WorkflowManifest;
 /// The version of agac, which a worker must share with its coordinator.
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// The most bytes of tasks, or of their results, in one payload. Temporal takes 2 MiB, and the rest
-/// is left for the envelope.
+/// The most bytes of tasks, or of their results, in one payload. Temporal accepts 2 MiB, and the
+/// rest is left for the envelope.
 pub(crate) const MAX_PAYLOAD_BYTES: usize = 1_800_000;
 
 /// Returns the Temporal queue for the Python calls of the actions that name `queue`. They have a
-/// queue of their own because they keep a worker busy, so that it takes only a few at a time.
+/// queue of their own so that a worker can limit how many it accepts at once, since each keeps a
+/// process busy.
 pub(crate) fn function_queue(queue: &str) -> String {
     format!("{queue}/functions")
 }
@@ -28,7 +29,8 @@ pub(crate) fn function_queue(queue: &str) -> String {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum RemoteTask {
-    /// Gets ready for the action, so that what a worker lacks is known before anything is spent.
+    /// Checks that the worker has the keys, code and servers that the action needs, before any call
+    /// is paid for.
     Prepare,
     /// Makes one attempt at one request to a model.
     Call {
@@ -87,7 +89,8 @@ impl RemoteOutput {
         Self::Unavailable(UserError::environment(message))
     }
 
-    /// Whether a later run may use this output. It may not use a failure, since it may be a retry.
+    /// Whether a later run may use this output. A failure is never reused, because the later run
+    /// may be retrying it.
     pub(super) fn is_reusable(&self) -> bool {
         match self {
             Self::Attempt(attempt) => attempt.is_answered(),

@@ -16,7 +16,8 @@ use super::payload::{json_payload, parse_results};
 use crate::distributed::temporal_types::{ChunkAssignment, WorkerRegistration};
 use crate::distributed::wire::ChunkResults;
 
-/// This bounds the finished work that is lost with a worker, and the delay until it sees a cancel.
+/// How often a worker reports its results so far. This bounds how much finished work is lost if the
+/// worker dies, and how long the worker takes to notice a cancellation.
 pub(super) const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) struct ChunkActivities {
@@ -33,7 +34,8 @@ impl ChunkActivities {
         context: ActivityContext,
         input: RawValue,
     ) -> Result<RawValue, ActivityError> {
-        // If another worker was lost with this chunk, its last heartbeat has what it had finished.
+        // If another worker died while running this chunk, its last heartbeat has the results that
+        // it had finished. If those cannot be read, the tasks are done again.
         let last_heartbeat = context.heartbeat_details().deserialize().ok().flatten();
         let earlier_results = last_heartbeat.as_ref().and_then(parse_results).unwrap_or_default();
         let worker = self.registration.name.clone();

@@ -78,7 +78,8 @@ impl TemporalClient {
         }
     }
 
-    /// Returns the results in the latest heartbeat of a chunk's activity.
+    /// Returns the results in the latest heartbeat of a chunk's activity, or `None` if there is no
+    /// heartbeat or the request fails.
     pub(in crate::distributed) async fn progress(&self, id: &str) -> Option<ChunkResults> {
         let options = ActivityDescribeOptions::builder().include_heartbeat_details(true).build();
         let handle = self.0.get_activity_handle(ChunkActivities::work, id, None);
@@ -93,7 +94,7 @@ impl TemporalClient {
     }
 }
 
-/// Tells an error that will not go away from one that is worth another try.
+/// Classifies a gRPC error as permanent (`Failed`) or worth retrying (`Unreachable`).
 fn classify_status(status: &Status) -> TemporalError {
     use Code::{
         FailedPrecondition, InvalidArgument, NotFound, PermissionDenied, Unauthenticated,

@@ -39,9 +39,9 @@ impl TemporalClient {
         }
     }
 
-    /// Asks about an activity that does not exist, and returns the server's error unless it says
-    /// just that. This finds a wrong namespace or key, or a server that is too old, before any
-    /// work.
+    /// Asks about an activity that does not exist, and returns the server's error unless it is the
+    /// expected "activity not found". This detects a wrong namespace or key, or a server that is
+    /// too old, before any work starts. A timeout gives `None`.
     async fn probe_namespace(&self) -> Option<Status> {
         let handle = self.0.get_activity_handle(ChunkActivities::work, "agac/none", None);
         let error = timeout(RPC_TIMEOUT, handle.describe(Default::default())).await.ok()?.err()?;
@@ -60,7 +60,8 @@ pub fn identity() -> String {
 
 /// Reads Temporal's configuration file and environment variables.
 fn load_profile(environment: &Environment) -> Result<ClientConfigProfile> {
-    // To Temporal's CLI an empty variable is unset. The SDK would take it for a key or a path.
+    // Temporal's CLI treats an empty variable as unset, but the SDK would use it as a key or a
+    // path.
     let variables = environment.all().into_iter().filter(|(_, value)| !value.is_empty());
     let profile = load_client_config_profile(Default::default(), Some(&variables.collect()))
         .map_err(|error| anyhow!("{error}"))?;
