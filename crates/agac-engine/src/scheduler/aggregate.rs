@@ -1,8 +1,10 @@
-//! Completes the rows that a file tool (an action that is given a whole file's records at once)
-//! made from several records. It works out which earlier fields they keep, and whether they are
-//! held back because too many of the file's records failed.
+//! Post-processes the rows that a file tool made from several records. A file tool is an action
+//! that is given all the records of a file at once.
 //!
-//! Both depend on more than the tool is given, so each run works them out again, with no call.
+//! This file works out which earlier fields such rows keep, and whether they are held back from
+//! later actions because too many of the file's records failed.
+//!
+//! Both depend on more than the tool's input, so each run recomputes them without calling the tool.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -17,7 +19,7 @@ use uuid::Uuid;
 
 use super::decision::TaskDecision;
 
-/// Earlier versions stored this warning, which no longer holds.
+/// Earlier versions stored this warning, which no longer applies.
 const OBSOLETE_WARNING: &str = "the tool returned several rows that name no input, so each carries";
 
 /// The records of one file that failed above a file tool, and might have been given to it
@@ -28,9 +30,9 @@ pub(super) struct AncestorFailures {
     first_merge: Option<Arc<ActionNode>>,
     /// How many of `count` failed before that tool could merge them.
     failed_before_merge: u64,
-    /// How many records ended at that tool, inside the row of another.
+    /// How many records that tool merged into a row that is assigned to another record.
     merged_count: u64,
-    /// Whether reading the file failed, so that its rows are not those of one whole reading.
+    /// Whether reading the file failed, so that its rows do not all come from one complete read.
     pub(super) is_partly_read: bool,
 }
 
@@ -96,7 +98,7 @@ impl<'a> FileToolInputs<'a> {
         }
     }
 
-    /// Brings the differing fields and the held-back reason of one member's task up to date.
+    /// Brings the differing fields and the held-back reason of one record's task up to date.
     pub(super) fn update_decision(&self, decision: TaskDecision) -> TaskDecision {
         match &decision {
             TaskDecision::Keep(Some(task)) | TaskDecision::Write(task) => {
@@ -155,8 +157,9 @@ fn too_many_failures(
 ) -> Option<String> {
     let failed = failed_here + above.count;
     let rows = given_count + failed;
-    // Below another aggregate, a failed record is a share of the records that were merged, and
-    // a failed row is a share of the rows that were made of them.
+    // Below another aggregate, two ratios are tested: all failures against all records, including
+    // the merged ones, and the failures since the merge against the rows since the merge. Without
+    // an earlier aggregate the two are equal.
     let shares = [
         (failed, rows + above.merged_count),
         (failed - above.failed_before_merge, rows - above.failed_before_merge),

@@ -1,5 +1,6 @@
 //! What the scheduler decides for one record at one action: to keep the stored task, to write
-//! another, or to have the action do its work.
+//! another, or to have the action do its work. A task is the stored result of one action's work on
+//! one record.
 
 use std::sync::Arc;
 
@@ -75,7 +76,8 @@ impl TaskDecision {
         Self::from_outcome(action, input, NOT_OBSERVED, outcome, TaskLog::default())
     }
 
-    /// Has a stored task stand for `input`.
+    /// Reuses a stored task as the result for `input`. It is written again only if it was stored
+    /// for a record with another digest.
     pub(super) fn reuse(task: &Arc<Task>, input: &ActionInput) -> Self {
         match task.rebased(input.digest) {
             Some(rebased) => Self::Write(rebased.into()),
@@ -83,7 +85,8 @@ impl TaskDecision {
         }
     }
 
-    /// Leaves the record without a task, and keeps the stored one from passing for its result.
+    /// Leaves the record without a task, and invalidates the stored one so that it is not mistaken
+    /// for the record's result.
     pub(super) fn invalidate(stored: Option<&Arc<Task>>) -> Self {
         match stored.and_then(|task| task.invalidated()) {
             Some(invalidated) => Self::Write(invalidated.into()),
@@ -98,7 +101,7 @@ impl TaskDecision {
         }
     }
 
-    /// Spares the store a write that would change nothing.
+    /// Turns a `Write` into a `Keep` if the new task equals the stored one.
     pub(super) fn skip_unchanged_write(self, stored: Option<&Arc<Task>>) -> Self {
         let stored_form = |task: &Task| {
             let Task { definition, basis, observed, outcome, notes, calls, outdated, redo } = task;
@@ -113,7 +116,8 @@ impl TaskDecision {
         }
     }
 
-    /// Carries over what must outlast the stored task, if a new one replaces it.
+    /// If a new task replaces the stored one, copies over what must be kept, such as the earlier
+    /// result when the new task has failed or is parked.
     pub(super) fn carry_over_from(
         mut self,
         stored: Option<&Arc<Task>>,

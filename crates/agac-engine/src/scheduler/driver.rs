@@ -1,4 +1,5 @@
-//! Runs a plan: its levels in order, the passes of each, and the row trees of each pass.
+//! The scheduler's main loop, which runs a plan as a series of passes. A workflow with state runs
+//! them one level at a time.
 //!
 //! A pass streams the input's row trees (each an input row with the records made from it) through
 //! some of the actions. A level is the set of actions at one depth of the graph.
@@ -65,7 +66,8 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Admits row trees while the window has room, and works on all the admitted ones at once.
+    /// Admits row trees while the window (the limit on trees in memory) has room, and works on all
+    /// the admitted ones at once.
     async fn run_streaming_pass(&self, pass: &Pass) -> Result<()> {
         let EngineContext { plan, settings, stop, .. } = &self.context;
         let ordered = pass.actions.iter().copied();
@@ -89,12 +91,12 @@ impl Engine<'_> {
                     None => break,
                 }
             }
-            let count = admitted.len();
+            let admitted_count = admitted.len();
             // Even after an error, the calls in flight are finished and stored.
             let result = tokio::select! {
                 biased;
                 result = admitted.next() => result,
-                () = window.wait_for_growth(count) => continue,
+                () = window.wait_for_growth(admitted_count) => continue,
             };
             window.shrink();
             match result {
@@ -106,8 +108,8 @@ impl Engine<'_> {
     }
 
     /// Charges each batched action's judge budget with what its stored tasks have spent. In a
-    /// batch, an early record's repair comes a round after a later record's judging, so what is
-    /// already spent must be known before the first record asks.
+    /// batch, an early record's repaired reply is judged one round after a later record's first
+    /// reply, so what is already spent must be known before the first record asks.
     fn restore_judge_budgets(&self) -> Result<()> {
         let EngineContext { plan, graph, store, .. } = &self.context;
         for (action, budget) in plan.actions.iter().zip(&self.judge_budgets) {

@@ -42,20 +42,21 @@ pub(super) struct Engine<'a> {
     pub(super) context: EngineContext<'a>,
     pub(super) slot_scheduler: SlotScheduler,
     pub(super) prompt_memory: PromptMemory,
-    /// The row trees of earlier passes, as far as those read them back from the store.
+    /// The row trees (each an input row with the records made from it) that earlier passes read
+    /// from the store, kept so that later passes need not read them again.
     pub(super) tree_cache: Rc<RowTreeCache>,
     /// The budget of each action that has a `judge_budget`, indexed by action.
     pub(super) judge_budgets: Vec<Option<JudgeBudget>>,
     pub(super) run_context: RefCell<RunContext>,
     /// Whether the workflow has `state`, and must therefore run one level at a time.
     pub(super) is_stateful: bool,
-    /// Whether any action's outcome rests on many records.
+    /// Whether any action's outcome depends on many records.
     pub(super) has_aggregates: bool,
     /// Whether guard expressions and `drop` lists are applied again, once after an upgrade.
     pub(super) retests_guards: bool,
     pub(super) changes: RefCell<InvocationChanges>,
-    /// The actions that have parked a task on a batch. Those below them wait, so that it makes no
-    /// difference which batch ends first.
+    /// The actions with a task that waits for a batch or a review. The actions below them wait too,
+    /// so that it makes no difference which batch ends first.
     pub(super) barriers: RefCell<BTreeSet<ActionId>>,
     /// The first reason to stop.
     pub(super) stop_reason: RefCell<Option<RunStop>>,
@@ -66,7 +67,8 @@ pub(super) struct Engine<'a> {
 pub(super) struct InvocationChanges {
     /// The actions for which it has written a task.
     pub(super) written_actions: BTreeSet<ActionId>,
-    /// The actions whose results it has told readers not to trust for now.
+    /// The actions that it has marked as unchecked in the store, so that their results count as
+    /// outdated for now.
     pub(super) marked_unchecked: BTreeSet<ActionId>,
     /// The actions at which it has left an outdated result.
     pub(super) left_outdated: BTreeSet<ActionId>,
@@ -93,7 +95,8 @@ impl<'a> Engine<'a> {
 }
 
 impl Engine<'_> {
-    /// Streams the row trees, with the pass's own tasks read and all the actions above resolved.
+    /// Streams the row trees from the store. Each has the stored tasks of the pass's own actions,
+    /// and the records of the actions above them.
     pub(super) fn read_row_trees(
         &self,
         pass: &Pass,

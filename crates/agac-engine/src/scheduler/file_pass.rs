@@ -1,5 +1,6 @@
-//! Runs a pass whose one action needs all the records of an input file at once. That is a file
-//! tool, or an action below one that must meet its records in the order that the tool gave them.
+//! Runs a pass whose one action needs all the records of an input file at once. That action is
+//! either a file tool (a function that is given a whole file), or an action below a file tool that
+//! must process its records in the order in which the tool returned them.
 
 use std::collections::HashSet;
 use std::iter::Peekable;
@@ -23,7 +24,7 @@ const MAX_REMOTE_FILES: usize = 256;
 /// No further file is started while those under way hold this many bytes.
 const MAX_REMOTE_FILE_BYTES: usize = 16 << 20;
 
-/// Where a record belongs among the row trees of a file. Its order is that of the input.
+/// Where a record belongs among the row trees of a file. Places sort in input order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct PlaceInFile {
     tree_index: usize,
@@ -65,7 +66,7 @@ impl Engine<'_> {
     }
 
     /// Returns the row trees of the next file, or `None` at the end of the input or if the run
-    /// stops before the file is whole.
+    /// stops before the whole file is read.
     fn read_next_file(
         &self,
         trees: &mut Peekable<impl Iterator<Item = Result<RowTree>>>,
@@ -87,7 +88,8 @@ impl Engine<'_> {
         if file.is_empty() { None } else { Some(file) }
     }
 
-    /// Screens all the records of one file, does their work, and waits until that is committed.
+    /// Applies the limits and the guard to all the records of one file, does their work, and waits
+    /// until that is committed.
     async fn process_file(
         &self,
         pass: &Pass,
@@ -105,14 +107,14 @@ impl Engine<'_> {
         let mut failed_above = AncestorFailures::new(&trees, inputs);
         failed_above.is_partly_read = is_partly_read;
 
-        let mut count = Some(0);
+        let mut file_record_count = Some(0);
         let mut records_by_tree = vec![0; trees.len()];
         let mut places = Vec::new();
         let mut screened = Vec::new();
         for (place, join_result) in join_results {
             let index = place.tree_index;
             let limit_status =
-                self.check_limits(action, &trees[index].row, &join_result, &mut count);
+                self.check_limits(action, &trees[index].row, &join_result, &mut file_record_count);
             if action.granularity == Granularity::File
                 && limit_status != LimitStatus::Over
                 && self.is_lost_to_failure(action, &join_result).await
@@ -191,7 +193,8 @@ impl Engine<'_> {
     }
 }
 
-/// Returns what reaches `node` from one file, in the order that the last file tool above gave it.
+/// Returns the records of one file that reach `node`, in the order in which the last file tool
+/// above returned them.
 fn ranked_join_results(trees: &[RowTree], node: &ActionNode) -> Vec<(PlaceInFile, JoinResult)> {
     let mut join_results = Vec::new();
     for (tree_index, tree) in trees.iter().enumerate() {

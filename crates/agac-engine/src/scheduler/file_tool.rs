@@ -32,7 +32,7 @@ struct FileToolMember<'a> {
 /// The records of one file, made ready for one call of the tool.
 struct FileToolCall<'a> {
     members: Vec<FileToolMember<'a>>,
-    /// The id of each member, with what the tool sees of it.
+    /// The id of each record in `members`, with the fields that the tool sees.
     views: Vec<(Uuid, RecordView)>,
     /// How many other records failed in the tool's own guard or scope.
     failed_count: u64,
@@ -145,7 +145,8 @@ impl Engine<'_> {
                     }
                     tool_inputs.update_decision(TaskDecision::reuse(task, &member.input))
                 }
-                // What the tool made of another set of records must not pass for today's result.
+                // The tool's output for another set of records must not be used as the current
+                // result.
                 (None, stored) => TaskDecision::invalidate(stored),
             };
         }

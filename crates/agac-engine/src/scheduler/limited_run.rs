@@ -1,5 +1,6 @@
-//! Keeps a run with a limit from the command line from replacing what a file tool made of a whole
-//! file with what it would make of a part.
+//! Protects the results of file tools in a run that the command line limits to some records or
+//! files. A file tool is given all the records of a file at once, and its result for the whole file
+//! must not be replaced by a result for only a part.
 
 use agac_store::record::freshness::LimitStatus;
 use agac_store::record::{Outcome, RowTree, Task};
@@ -37,7 +38,8 @@ impl Engine<'_> {
         left_out
     }
 
-    /// Whether the limit leaves out a piece of a split row that has a result.
+    /// Whether the limit leaves out a record that has a stored result, which can happen when an
+    /// earlier action split its row into several records.
     pub(super) fn limit_excludes_result(&self, record: &ScreenedRecord) -> bool {
         self.context.settings.is_limited()
             && record.limit_status == LimitStatus::Over

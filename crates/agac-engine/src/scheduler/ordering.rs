@@ -7,13 +7,14 @@ use std::collections::HashMap;
 use agac_workflow::plan::ActionId;
 use tokio::sync::oneshot;
 
-/// How many of the current file's records have come to the action. It is `None` once an earlier
-/// record is still undecided above, so that the count cannot be known yet.
+/// How many of the current file's records have reached the action. It is `None` if an earlier
+/// record is still waiting at an action above, so that the count cannot be known yet.
 pub(super) type FileRecordCount = Option<u64>;
 
 /// Puts the rows of one pass in line, at each ordered action.
 pub(super) struct OrderingGate {
-    /// For each ordered action, where the row that was admitted last will leave its count.
+    /// For each ordered action, the channel on which the most recently admitted row will send its
+    /// count.
     last_receivers: HashMap<ActionId, Option<oneshot::Receiver<FileRecordCount>>>,
     current_file: Option<u64>,
 }
@@ -47,6 +48,7 @@ impl OrderingTurn {
     /// Waits until the row before this one has released its turn, and returns the count so far.
     pub(super) async fn wait(&mut self) -> FileRecordCount {
         let count = match self.previous.take() {
+            // If the previous row dropped its turn without releasing it, the count is unknown.
             Some(previous) => previous.await.unwrap_or(None),
             None => None,
         };

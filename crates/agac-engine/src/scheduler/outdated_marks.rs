@@ -1,8 +1,9 @@
-//! Keeps readers from trusting a result that rests on many records while some of them change.
+//! Marks a result that depends on many records as outdated while some of those records are
+//! changing.
 //!
 //! A task's digests cover its own record alone. So once anything above a file tool or a run-level
-//! action is written, that action is marked as "unchecked". Readers take its results as outdated
-//! until its own pass over the input has ended.
+//! action is written, that action is marked as "unchecked". Whatever reads the store treats that
+//! action's results as outdated until the action's own pass over the input has ended.
 
 use agac_store::record::{OutdatedReason, RecordStep};
 use agac_workflow::plan::Action;
@@ -27,7 +28,8 @@ impl Engine<'_> {
         let readers =
             plan.state_readers_after(action).map(|reader| (reader, OutdatedReason::SharedData));
         let mut marks = Vec::new();
-        // All of these have their passes yet to come, so an earlier mark still stands.
+        // The passes of these actions have not run yet, so a mark that this invocation set earlier
+        // is still in the store and need not be written again.
         for (other, reason) in aggregates.map(|other| (other, OutdatedReason::Input)).chain(readers)
         {
             if changes.marked_unchecked.insert(other.id) {

@@ -2,8 +2,8 @@
 //! input holds in memory.
 //!
 //! A tree's results come after it is admitted, so a bound on admissions is not enough. While too
-//! much is held, only the earliest trees start new tasks. Those never wait for a later tree, so
-//! they end and make room.
+//! much is held, only the earliest trees start new tasks. These trees never wait for a later one,
+//! so they always finish and free memory.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -14,9 +14,10 @@ use tokio::sync::oneshot;
 
 /// No row tree is admitted past this many bytes, and tasks wait past twice as many.
 const MAX_PASS_BYTES: usize = 16 << 20;
-/// A wide window gets this much for each tree instead, so that ordinary records never narrow it.
+/// The limit is raised to this many bytes for each tree that the pass may hold, if that is more, so
+/// that records of ordinary size never reduce the number of trees.
 const BYTES_PER_ROW_TREE: usize = 32 << 10;
-/// What a tool's result is expected to take until the tool has given one.
+/// What a tool's result is expected to take until the tool has returned its first result.
 const INITIAL_RESULT_ESTIMATE_BYTES: usize = 1 << 20;
 
 pub(super) struct PassMemory {

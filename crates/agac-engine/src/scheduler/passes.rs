@@ -1,5 +1,8 @@
 //! Cuts a plan into passes, each of which takes the whole input through some of the actions. The
-//! execution modes differ in nothing else.
+//! execution modes differ only in how the plan is cut.
+//!
+//! An action's *branches* are its direct dependencies, leaving out any that another of them already
+//! depends on.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,9 +1,9 @@
-//! Bounds the bytes of the prompts that are written and wait for a slot (the right to have a
+//! Bounds the bytes of the prompts that are rendered and wait for a slot (the right to have a
 //! request in flight).
 //!
-//! A prompt can be far larger than its record, as when it holds a handbook. So while too much
-//! waits, a task does not write its prompt. Each action may always have one waiting, which keeps
-//! its slots busy however slow another action's model is.
+//! A prompt can be far larger than its record, as when it holds a handbook. So while too many bytes
+//! are waiting, a task waits before it renders its prompt. Each action may always have one prompt
+//! waiting, which keeps its slots busy however slow another action's model is.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::slots::{RequestSlot, SlotRequester};
 
 const MAX_WAITING_PROMPT_BYTES: usize = 16 << 20;
-/// What a prompt is expected to take until its action has written one.
+/// What a prompt is expected to take until its action has rendered one.
 const INITIAL_PROMPT_ESTIMATE_BYTES: usize = 1 << 20;
 
 type PromptTaskId = u64;
@@ -53,7 +53,7 @@ struct PromptQueue {
     unstarted: VecDeque<PromptTaskId>,
 }
 
-/// Lets one task write its prompts, and counts them until it is dropped.
+/// Lets one task render its prompts, and counts them until it is dropped.
 pub(super) struct PromptPermit {
     memory: PromptMemory,
     task: PromptTaskId,
@@ -96,7 +96,8 @@ impl PromptMemory {
         permit
     }
 
-    /// Whether tasks that could not be held back have passed the bound by far.
+    /// Whether the waiting prompts take more than twice the limit, which can happen because some
+    /// tasks start regardless of it.
     pub(super) fn is_overfull(&self) -> bool {
         self.lock_state().waiting_bytes > 2 * MAX_WAITING_PROMPT_BYTES
     }
@@ -154,9 +155,9 @@ impl PromptMemoryState {
             self.start_next(action);
         }
         while self.waiting_bytes < MAX_WAITING_PROMPT_BYTES
-            && let Some(&(earliest, _)) = self.unstarted.values().next()
+            && let Some(&(earliest_action, _)) = self.unstarted.values().next()
         {
-            self.start_next(earliest);
+            self.start_next(earliest_action);
         }
     }
 

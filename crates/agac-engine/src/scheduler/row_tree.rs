@@ -20,7 +20,7 @@ use crate::event::Event;
 
 impl Engine<'_> {
     /// Runs the pass's actions on `tree`, and returns once their tasks are committed. `turns` holds
-    /// the tree's place in the queue of each action that must meet its records in order.
+    /// the tree's place in the queue of each action that must process its records in order.
     pub(super) async fn process_row_tree(
         &self,
         pass: &Pass,
@@ -66,7 +66,8 @@ impl Engine<'_> {
         committed
     }
 
-    /// Hands the pass's records on to `target/`, and what lies above them to the next pass.
+    /// Sends the pass's records to be written to `target/`, and caches the rest of the tree for the
+    /// next pass.
     pub(super) async fn publish_records(&self, pass: &Pass, mut tree: RowTree) {
         let EngineContext { graph, backlog, stop, .. } = &self.context;
         let records = pass.actions.iter().flat_map(|&id| tree.records(&graph.nodes[id]));
@@ -75,7 +76,8 @@ impl Engine<'_> {
             stop.cancel();
         }
         if !pass.is_last {
-            // A later pass takes these from the store, as it does for a tree that is not cached.
+            // A later pass reads these actions' results from the store, as it does for a tree that
+            // is not cached.
             for &action in &pass.actions {
                 tree.remove_action(action);
             }
@@ -83,7 +85,8 @@ impl Engine<'_> {
         }
     }
 
-    /// Screens the records of one row that reach `action`, and does the work that they need.
+    /// Applies the limits and the guard to the records of one row that reach `action`, and does the
+    /// work that they need.
     async fn process_action(
         &self,
         action: &Action,
@@ -93,13 +96,13 @@ impl Engine<'_> {
         mut turn: Option<OrderingTurn>,
         memory: &PassMemory,
     ) -> (Vec<RecordStep>, Vec<CommitReceipt>) {
-        let mut count = match &mut turn {
+        let mut file_record_count = match &mut turn {
             Some(turn) => turn.wait().await,
             None => Some(0),
         };
         let mut screened = Vec::with_capacity(join_results.len());
         for join_result in join_results {
-            let limit_status = self.check_limits(action, row, &join_result, &mut count);
+            let limit_status = self.check_limits(action, row, &join_result, &mut file_record_count);
             screened.push(self.screen_record(action, join_result, limit_status, &stored).await);
         }
         let records = screened.iter().filter(|screened| screened.counts_as_input()).count();
@@ -108,11 +111,11 @@ impl Engine<'_> {
         if !action.is_sequential()
             && let Some(turn) = turn.take()
         {
-            turn.release(count);
+            turn.release(file_record_count);
         }
         let (steps, receipts) = self.run_steps(action, screened, Some(memory)).await;
         if let Some(turn) = turn {
-            turn.release(count);
+            turn.release(file_record_count);
         }
         (steps, receipts)
     }

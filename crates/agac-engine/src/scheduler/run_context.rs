@@ -1,5 +1,7 @@
-//! Where a run stands in this invocation, apart from its records: the workflow's `state`, the part
-//! of it that each action sees, and the branches that have been chosen.
+//! The run-wide data of this invocation: the workflow's `state`, the part of it that each action
+//! sees, and the branches that have been chosen.
+//!
+//! A *stepped* run is one that the user advances one level at a time, with `agac next`.
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -16,8 +18,9 @@ pub(super) struct RunContext {
     pub(super) run_state: RunState,
     /// The run-wide namespaces, such as `state`, that each action sees, indexed by action.
     pub(super) namespaces: Vec<Rc<RunNamespaces>>,
-    /// The actions whose run task (the work that they do once in a run) holds. Each comes with the
-    /// first record that reached it, whose task lists the calls.
+    /// The actions whose run task (the work that they do once in a run) is settled for this
+    /// invocation. Each maps to the first record that reached the action, whose task lists the run
+    /// task's calls.
     pub(super) resolved_actions: HashMap<ActionId, Option<(RowId, RecordPath)>>,
     /// In a stepped run, the actions that a record's failure has ended.
     pub(super) halted_actions: BTreeSet<ActionId>,
@@ -27,7 +30,7 @@ pub(super) struct RunContext {
 }
 
 impl RunContext {
-    /// Loads the stored state. Only a stepped run goes on from it: any other starts from the
+    /// Loads the stored state. Only a stepped run continues from it. Any other run starts from the
     /// initial state, and applies the patches of its run tasks again.
     pub(super) fn new(plan: &Plan, store: &Store) -> Result<Self> {
         let mut run_state: RunState = store.load_setting()?;

@@ -1,8 +1,9 @@
-//! Opens and closes each level (the actions at one depth of the graph) of a workflow that has
-//! state.
+//! Executes the run tasks at the start and the end of each level (the actions at one depth of the
+//! graph) of a workflow that has state.
 //!
-//! That is when run tasks are done. A run task is what an action does once in a run: the work of a
-//! run-level action, whose output patches the state, and the choice of the branches to follow.
+//! A *run task* is what an action does once in a run: the work of a run-level action, whose output
+//! patches the state, and the choice of the branches to follow, by a `condEdge`. A *stepped* run is
+//! one that the user advances one level at a time.
 
 use std::rc::Rc;
 
@@ -26,7 +27,8 @@ use crate::actions::{
 };
 use crate::event::{DueReason, Event};
 
-/// Which records have come to an action that works once, or have left one that chooses.
+/// The records that a run task depends on: those that reached a run-level action, or those that
+/// came out of a per-record action that has a `condEdge`.
 enum ReachedRecords {
     /// Some records are still on their way.
     Unknown,
@@ -50,7 +52,7 @@ impl Engine<'_> {
         self.run_context.borrow().namespaces[action.id].clone()
     }
 
-    /// Has the level's run-level actions work, one after another.
+    /// Executes the level's run-level actions, one after another.
     pub(super) async fn begin_level(&self, level: &[Action]) -> Result<(), RunStop> {
         self.run_context.borrow_mut().enter_level(self.context.plan, level);
         let mut has_failed = false;
@@ -63,13 +65,14 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Makes the choices that follow actions which work on records.
+    /// Evaluates the `condEdge` of each per-record action in the level, and stores the run's state.
     pub(super) async fn finish_level(&self, level: &[Action]) -> Result<(), RunStop> {
         for action in level {
             if action.cond_edge.is_none() || action.is_run_level() {
                 continue;
             }
-            // No record carries this failure into the summary.
+            // No record has this failure, so the summary would not show it. Return it as an error
+            // instead.
             if let Some(failure) = self.update_run_task(action).await?
                 && !self.context.plan.is_stepped
             {
@@ -88,7 +91,7 @@ impl Engine<'_> {
         let state = self.run_context.borrow().run_state.state.clone();
         let stored = self.run_context.borrow().run_state.run_tasks.get(&action.name).cloned();
         let finished = stored.clone().filter(|task| self.has_usable_outcome(action, task));
-        // In a stepped run, a finished run task stands whatever has changed since.
+        // In a stepped run, a finished run task is kept, whatever has changed since.
         let final_task = if plan.is_stepped { finished.as_ref() } else { None };
         if action.is_run_level() {
             let visible = final_task.map_or(&state, |task| &task.guard_state);
@@ -145,7 +148,8 @@ impl Engine<'_> {
         freshness::check(Facts::RunTaskOutcome { task, is_stepped, recheck }).is_current()
     }
 
-    /// Does the run task anew. It is first stored as unfinished, in case the process dies.
+    /// Executes the run task and replaces the stored one. It is first stored as unfinished, in case
+    /// the process dies.
     async fn renew_run_task(
         &self,
         action: &Action,
@@ -248,7 +252,8 @@ impl Engine<'_> {
             Outcome::Parked { .. } => {}
             _ => log.notes.dispatch_results.clear(),
         }
-        // A task that is parked until an answer comes has yet to meet a request for new answers.
+        // A parked task has not yet got the new answers that `redo` asks for, so it keeps the
+        // request.
         if !matches!(outcome, Outcome::Parked { .. }) {
             run_task.redo = None;
         }
@@ -263,7 +268,7 @@ impl Engine<'_> {
         self.context.store.save_setting(run_state).map_err(RunStop::Fatal)
     }
 
-    /// Walks the whole input to find the records that the action's run task rests on.
+    /// Walks the whole input to find the records that the action's run task depends on.
     async fn find_reached_records(&self, action: &Action) -> Result<ReachedRecords, RunStop> {
         let EngineContext { graph, store, stop, .. } = &self.context;
         let selection = TreeSelection {
@@ -290,7 +295,7 @@ impl Engine<'_> {
                     first.get_or_insert_with(|| (input.row.id, input.identity.path.clone()));
                 }
             }
-            // The action's own pass may be yet to come.
+            // The action's own pass may still change its results, so cache the tree without them.
             tree.remove_action(action.id);
             self.tree_cache.insert_if_room(tree);
         }
@@ -363,7 +368,8 @@ impl Engine<'_> {
     }
 }
 
-/// Returns the digest of all that a run task rests on. `records` covers those that reached it.
+/// Returns the digest of all that a run task depends on. `records` is the digest of the records
+/// that reached it.
 fn run_task_key(action: &Action, state: &StateValues, records: Digest) -> Digest {
     let state = serde_json::to_string(state).unwrap_or_default();
     let choice = action.cond_edge.as_ref().map(|choice| choice.callback.digest);

@@ -1,5 +1,6 @@
 //! Screens each record that reaches an action: keeps its stored task if that is current, and
-//! otherwise applies the action's limits and guard. What gets through is left for `task` to do.
+//! otherwise applies the action's limits and guard. The `task` module does the work for the records
+//! that get through.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,7 +18,8 @@ use crate::actions::{GuardResult, JudgeBudget, RecordView, redo_reason};
 
 impl Engine<'_> {
     /// Tests a record against the action's limits, and adds it to the `count` of its file's
-    /// records. Records that failed above count too, so that fixing one displaces no other.
+    /// records. Records that failed above count too, so that fixing one does not push another over
+    /// the limit.
     pub(super) fn check_limits(
         &self,
         action: &Action,
@@ -61,7 +63,8 @@ impl Engine<'_> {
         if let Some(input) = join_result.ready_input() {
             stored_task = tasks.get(&input.identity.path);
             let current = RowTree::current_task(tasks, input);
-            // An action that is not selected may still find that a change above left it as it was.
+            // Even an action that is not selected is screened if its record has changed, because
+            // the stored task can be reused if the fields that the action sees are the same.
             let is_screened = self.context.settings.is_selected(action.id)
                 || current.is_none() && stored_task.is_some_and(|task| may_be_reused(action, task));
             decision = if is_screened {
@@ -155,7 +158,8 @@ impl Engine<'_> {
     }
 }
 
-/// Whether a task that was done on another record could be reused for this one by itself.
+/// Whether a task that was stored for an earlier form of the record might be reused, without
+/// looking at any other record.
 fn may_be_reused(action: &Action, task: &Task) -> bool {
     match action.granularity {
         Granularity::Record | Granularity::Run => {

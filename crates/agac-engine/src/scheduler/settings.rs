@@ -48,7 +48,7 @@ impl Default for EngineSettings {
     }
 }
 
-/// Limits that override every action's own. They are stored, so that a retry keeps to them.
+/// Limits that override every action's own. They are stored, so that a retry applies them too.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct InputLimits {
     pub records: Option<u64>,
@@ -88,7 +88,7 @@ impl EngineSettings {
         self.selected_actions.as_ref().is_none_or(|selected| selected[action])
     }
 
-    /// Whether the action must meet its records in order.
+    /// Whether the action must process its records in order.
     pub(super) fn is_ordered(&self, action: &Action) -> bool {
         let guard = action.guard.as_ref().map(|guard| &guard.condition);
         self.record_limit(action).is_some()

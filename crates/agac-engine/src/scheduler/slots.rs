@@ -1,7 +1,8 @@
 //! Hands out slots. A slot is the right to have one request in flight.
 //!
-//! A free slot goes to the action with the longest chain of actions still ahead of it, and there to
-//! the earliest row. Starting long chains first is what keeps the slots full until the very end.
+//! A free slot goes to the action with the longest chain of actions still ahead of it, and within
+//! that action to the earliest row. Starting long chains first is what keeps the slots full until
+//! the very end.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,16 +17,19 @@ use super::settings::EngineSettings;
 /// The rows admitted for each slot where one action follows another. With fewer, the last rows
 /// start their chains late and leave slots idle at the end.
 const CHAINED_ROWS_PER_SLOT: usize = 20;
-/// The rows admitted for each slot where no action follows another. Rows then need only stand ready
-/// while others are stored or wait to try again.
+/// The rows admitted for each slot where no action follows another. Spare rows are then needed only
+/// to use the slots while other rows are being stored or wait for a retry.
 const ROWS_PER_SLOT: usize = 5;
-/// Past this many slots, chance evens out and [`ROWS_PER_EXTRA_SLOT`] are enough for each.
+/// With more slots than this, random delays average out, so each further slot needs only
+/// [`ROWS_PER_EXTRA_SLOT`] rows.
 const MAX_FULL_WINDOW_SLOTS: usize = 50;
 const ROWS_PER_EXTRA_SLOT: usize = 2;
-/// Functions take no slot, and on other machines need enough records to fill every worker's chunks.
+/// The fewest rows to hold in memory if a Python tool runs on other machines. Its calls use no
+/// slots, and there must be enough of them to keep every worker busy.
 const MIN_REMOTE_WINDOW_ROWS: usize = 5_000;
 
-/// Whether, among the actions that a window of rows goes through, one follows another.
+/// Whether, among the actions that a window (the rows in memory at once) goes through, one follows
+/// another.
 #[derive(Clone, Copy)]
 pub(super) enum WindowKind {
     Chained,
@@ -42,7 +46,7 @@ pub(super) struct SlotScheduler {
 struct SlotSchedulerState {
     /// The slots and waiters of each action, indexed by action.
     action_slots: Vec<ActionSlots>,
-    /// The actions that have waiters, the most pressing first.
+    /// The actions that have waiters, highest priority first.
     priorities: BTreeSet<SlotPriority>,
     /// For each level (depth in the graph), how many of its actions hold a slot.
     active_actions_by_level: Vec<usize>,
@@ -161,7 +165,8 @@ impl SlotScheduler {
     fn grant_free_slots(&self) {
         loop {
             let Some((action, waiter)) = self.lock_state().grant_next() else { return };
-            // The lock must be released by now: a slot that nobody takes is dropped, which locks.
+            // If the waiter has gone, the send fails and drops the slot. Dropping a slot takes the
+            // lock, so the lock must not be held here.
             let _ = waiter.send(RequestSlot { scheduler: self.clone(), action });
         }
     }
@@ -194,7 +199,7 @@ impl SlotSchedulerState {
         result
     }
 
-    /// Takes a slot for the most pressing waiter that may have one, and returns that waiter.
+    /// Takes a slot for the highest-priority waiter that may have one, and returns that waiter.
     fn grant_next(&mut self) -> Option<(ActionId, oneshot::Sender<RequestSlot>)> {
         while self.total_free > 0 {
             let mut by_priority = self.priorities.iter().map(|priority| priority.action);

@@ -1,5 +1,6 @@
-//! Carries out the decision for one screened record: reuses its stored task if the action would
-//! see the same as before, or else has the action work on it, and then stores the result.
+//! Carries out the decision for one record that has been screened against the limits and the guard:
+//! reuses its stored task if the action would see the same as before, or else has the action work
+//! on it, and then stores the result.
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use crate::actions::{
 use crate::event::{DueReason, Event};
 
 impl Engine<'_> {
-    /// Does what is left to do for one record. There is a receipt if a task is written.
+    /// Does what is left to do for one record. Also returns a commit receipt if a task is written.
     pub(super) async fn run_step(
         &self,
         action: &Action,
@@ -72,7 +73,7 @@ impl Engine<'_> {
         (step, Some(self.context.writer.save_tasks(writes)))
     }
 
-    /// Announces the step, and adds to `writes` what the store must learn of it.
+    /// Builds the record's step, reports it as an event, and adds any new task to `writes`.
     pub(super) fn finish_step(
         &self,
         action: &Action,
@@ -82,7 +83,8 @@ impl Engine<'_> {
     ) -> RecordStep {
         let task = match (decision, join_result.ready_input()) {
             (TaskDecision::Write(task), Some(input)) => {
-                // The task's own receipt covers these, since the writer keeps their order.
+                // This receipt can be dropped: the writer commits in order, so the task's own
+                // receipt covers the file observations too.
                 drop(self.context.executor.store_file_observations());
                 if let Err(error) = self.mark_dependents_unchecked(action) {
                     self.stop_run(RunStop::Fatal(error));
@@ -196,8 +198,8 @@ impl Engine<'_> {
         (self.context.events)(Event::TaskDue { action: action.id, why });
     }
 
-    /// Stops the run at a fatal failure. In a stepped run only this action stops, and the others
-    /// of its level go on.
+    /// Stops the run at a fatal failure. In a stepped run (one that advances a level at a time),
+    /// only this action stops, and the others of its level go on.
     pub(super) fn stop_if_fatal(&self, action: &Action, outcome: &Outcome) {
         if !outcome.failure().is_some_and(|failure| failure.fatal) {
             return;

@@ -2,7 +2,7 @@
 //! memory.
 //!
 //! Trees that wait for one throttled model would fill the window, and leave actions on other models
-//! with nothing to do. While that is so, the window grows.
+//! with nothing to do. The window grows for as long as that is the case.
 
 use std::time::Duration;
 
@@ -38,8 +38,9 @@ impl<'a> PassWindow<'a> {
         Self { engine, pass, memory, base_size, size: base_size, has_separate_limits, check_timer }
     }
 
-    /// Whether one more row tree may join the `admitted`. Large rows, results and prompts narrow
-    /// the window, down to what keeps every slot busy.
+    /// Whether one more row tree may be added to the `admitted` trees. Large rows, results and
+    /// prompts shrink the window, but never below the number of trees that keeps every request slot
+    /// busy.
     pub(super) fn has_room(&self, admitted: usize) -> bool {
         let is_needed = admitted <= self.engine.slot_scheduler.slot_count();
         admitted < self.size && (is_needed || admitted < MAX_WINDOW_ROWS && self.has_bytes_left())
@@ -49,7 +50,8 @@ impl<'a> PassWindow<'a> {
         self.memory.has_room() && !self.engine.prompt_memory.is_overfull()
     }
 
-    /// Shrinks a window that has grown by one, for a row tree that has finished.
+    /// Shrinks the window by one, but not below its base size. Call it when a row tree has
+    /// finished.
     pub(super) fn shrink(&mut self) {
         self.size = self.base_size.max(self.size - 1);
     }
@@ -68,7 +70,8 @@ impl<'a> PassWindow<'a> {
         }
     }
 
-    /// Whether one model is throttled while another's action, and all above it, have nothing to do.
+    /// Whether one model is throttled while an action on another model is idle, as are all the
+    /// actions above that one.
     fn is_starving(&self) -> bool {
         let Engine { context, slot_scheduler, .. } = self.engine;
         let mut is_any_throttled = false;
