@@ -28,7 +28,7 @@ impl From<McpError> for FunctionCallError {
     }
 }
 
-/// Why one worker process gave no value. Its owner may yet try the call in another.
+/// Why one worker process gave no value. The caller may retry the call in another process.
 pub(super) enum WorkerProcessError {
     Failed(RecordFailure),
     /// The process had died before it read the request, so the function was never called.

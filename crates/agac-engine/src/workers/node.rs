@@ -87,8 +87,8 @@ struct NodeProcess {
     /// The temporary folder that holds the worker's scripts.
     script_dir: Option<ScratchDir>,
     process: Option<WorkerProcess>,
-    /// The request that imports each workflow's file. A worker that replaces a dead one needs it
-    /// again.
+    /// The request that imports each workflow's file. It is kept so that it can be sent again to a
+    /// worker that replaces a dead one.
     import_requests: HashMap<PathBuf, Vec<u8>>,
 }
 
@@ -101,6 +101,7 @@ fn forward_output(output_sink: &NodeOutputSink, event: Event) {
     match (&*output_sink.read().unwrap_or_else(PoisonError::into_inner), event) {
         (Some(events), event) => events(event),
         (None, Event::FunctionOutput(line)) => {
+            // There is nowhere to report a failure to write to standard error.
             let _ = writeln!(std::io::stderr(), "{}", escape_controls(&line));
         }
         (None, _) => {}
@@ -272,7 +273,8 @@ impl NodeProcess {
         for (name, text) in WORKER_FILES {
             fs::write(script_dir.path().join(name), text)?;
         }
-        // The pipes are moved aside, so that nothing which a function runs can write into them.
+        // On Unix, the protocol's pipes are moved to descriptors 3 and 4, so that whatever a
+        // function prints to standard output cannot corrupt a reply.
         let (mut command, pipe_descriptors) = if cfg!(unix) {
             let mut shell = Command::new("/bin/sh");
             shell.args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#, "sh"]).arg(&program);

@@ -1,4 +1,4 @@
-//! Passes what a worker prints on to the run's events, with keys masked. It limits how much one
+//! Passes what a worker prints on to the run's events, with API keys masked. It limits how much one
 //! call of a function may print, so that a runaway loop cannot flood the terminal or the log.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,10 +9,10 @@ use agac_agent::ErrorMask;
 use crate::event::{Event, EventSink};
 use crate::output::format::number;
 
-/// The most that is passed on of what one call prints.
+/// The most bytes of one call's printed output that are passed on.
 const MAX_CALL_BYTES: usize = 16 << 20;
 const MAX_CALL_LINES: u64 = 200_000;
-/// A pipe that gives no line for this long is taken for empty.
+/// A pipe that gives no line for this long is considered empty.
 const DRAIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
 const MAX_DRAIN_POLLS: usize = 50;
 
@@ -58,8 +58,8 @@ impl PrintLimiter {
         }
     }
 
-    /// After a call whose printing was cut, waits for the lines that are still in the pipe, which
-    /// would otherwise be shown as the next call's.
+    /// After a call whose output was truncated, waits for the lines that are still in the pipe,
+    /// which would otherwise be shown as the next call's.
     pub(super) async fn drain_truncated_output(&self) {
         if !self.lock_counts().is_truncated {
             return;

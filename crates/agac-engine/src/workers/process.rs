@@ -24,11 +24,12 @@ use super::reply::parse_reply;
 use super::result_size::{ResultSize, SizeLimitedLines};
 use crate::event::EventSink;
 
-/// An exception's message may quote all of a function's input.
+/// The most characters kept of a failure's detail, since an exception's message may quote all of a
+/// function's input.
 const MAX_ERROR_CHARS: usize = 100_000;
 /// How long a worker may take to flush its files and run its exit handlers.
 const EXIT_GRACE_PERIOD: Duration = Duration::from_secs(5);
-/// How long what a worker printed before its exit may take to arrive.
+/// How long to wait for remaining output after a worker exits.
 const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// One request to a worker.
@@ -70,8 +71,8 @@ pub(super) struct WorkerProcess {
 }
 
 impl WorkerProcess {
-    /// Starts a worker. What it prints goes to `events`, and `mask` hides keys there and in its
-    /// failures.
+    /// Starts a worker. What it prints goes to `events`, and `mask` hides API keys in that output
+    /// and in its failures.
     pub(super) fn spawn(
         command: &mut Command,
         isolation: &Isolation,
@@ -79,7 +80,8 @@ impl WorkerProcess {
         events: EventSink,
     ) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // In a group of its own, Ctrl-C does not reach it, so the call in flight can finish.
+        // The worker gets its own process group, so that Ctrl-C does not reach it and the call in
+        // flight can finish.
         #[cfg(unix)]
         command.process_group(0);
         let mut child = isolation.spawn(command.kill_on_drop(true))?;
@@ -156,6 +158,7 @@ impl WorkerProcess {
         let timed_exchange = timeout(time_limit.unwrap_or(Duration::MAX), async {
             tokio::select! {
                 biased;
+                // An I/O error leaves `line` incomplete, which is handled below.
                 _ = exchange => {}
                 // A process that the worker forked may hold the pipe open.
                 _ = self.child.wait() => {}
@@ -238,8 +241,8 @@ fn mask_and_truncate(failure: RecordFailure, mask: &ErrorMask) -> RecordFailure 
     RecordFailure { cause, detail, ..failure }
 }
 
-/// Writes a space to a worker that is in a call once agac is stopping. `python/agac_signals.py`
-/// explains what the worker does with it.
+/// Waits until agac is stopping, and then writes a space to a worker that is in a call. The space
+/// tells the worker to finish the call even if it got a signal too (see `python/agac_signals.py`).
 async fn announce_shutdown(requests: &mut ChildStdin) -> std::convert::Infallible {
     shutdown::wait_for_request().await;
     // If that fails, the worker is dead, which the call finds out.
@@ -247,8 +250,8 @@ async fn announce_shutdown(requests: &mut ChildStdin) -> std::convert::Infallibl
     std::future::pending().await
 }
 
-/// Whether bytes are waiting in the pipe. Linux tells this at either end, while other systems may
-/// always answer no.
+/// Whether bytes are waiting in the pipe. Linux reports this at either end of a pipe, while other
+/// systems may always answer no.
 #[cfg(unix)]
 fn holds_unread_bytes(pipe: &ChildStdin) -> bool {
     let descriptor = std::os::fd::AsRawFd::as_raw_fd(pipe);

@@ -37,7 +37,8 @@ use super::isolation::Isolation;
 use super::process::{WorkerCall, WorkerProcess};
 use crate::event::EventSink;
 
-/// This is long because a file may load a model of its own as it is imported.
+/// The time limit for importing a function's file. It is long because a file may load a model of
+/// its own as it is imported.
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(1800);
 const INSTALL_HINT: &str = "install Python 3.9 or later, or set AGAC_PYTHON to an interpreter";
 const IMPORT_HINT: &str =
@@ -55,7 +56,7 @@ pub struct PythonWorkers<'a> {
     events: EventSink,
     stop: CancellationToken,
     is_dry_run: bool,
-    /// This hides keys in what functions print and in their errors.
+    /// This hides API keys in what functions print and in their errors.
     pub mask: ErrorMask,
     /// The files that functions have used since [`Self::take_observations`].
     observations: Mutex<Vec<FileObservation>>,
@@ -68,12 +69,13 @@ struct PythonWorker {
     access_log: FileAccessLog,
 }
 
-/// Workers that can stand in for each other.
+/// A set of interchangeable workers.
 struct PythonWorkerPool {
     /// A call holds a permit, so these bound the number of workers.
     permits: Semaphore,
     idle: Mutex<Vec<PythonWorker>>,
-    /// The functions that each new worker imports, so that no call's `timeout` pays for that.
+    /// The functions that each new worker imports, so that import time does not count toward a
+    /// call's `timeout`.
     functions: Vec<PythonFunction>,
 }
 
@@ -98,8 +100,9 @@ impl<'a> PythonWorkers<'a> {
             ActionWork::Tool(tool) => Some((action, tool)),
             _ => None,
         });
-        let own = tools.clone().filter(|(action, tool)| tool.workers > 1 || action.is_remote);
-        let action_pools = own.map(|(action, tool)| {
+        let tools_with_own_pool =
+            tools.clone().filter(|(action, tool)| tool.workers > 1 || action.is_remote);
+        let action_pools = tools_with_own_pool.map(|(action, tool)| {
             (action.id, PythonWorkerPool::new(tool.workers, vec![tool.function.clone()]))
         });
         // A tool that runs elsewhere may need packages that this machine lacks.
@@ -128,7 +131,8 @@ impl<'a> PythonWorkers<'a> {
         self.is_dry_run = true;
     }
 
-    /// Imports every function that the plan names, so that a broken one costs no model call.
+    /// Imports every function that the plan names, so that a broken one is found before any model
+    /// call is paid for.
     pub async fn check_imports(&self) -> Result<(), FunctionCallError> {
         if self.is_dry_run {
             return Ok(());

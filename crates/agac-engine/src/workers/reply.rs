@@ -22,7 +22,7 @@ enum WorkerReply {
         /// The innermost `file:line` in the project's own code.
         place: Option<String>,
         traceback: String,
-        /// Node sends the message apart, since its traceback lacks it.
+        /// Node sends the message separately, since its traceback lacks it.
         #[serde(default)]
         message: String,
     },

@@ -17,7 +17,7 @@ const MAX_STORED_BYTES: u64 = 900 << 20;
 const FILE_BASE_LIMIT: ResultSize = ResultSize { bytes: 256 << 20, values: 10_000_000 };
 const ARGUMENT_GROWTH_FACTOR: u64 = 2;
 
-/// The size of a JSON text, or a limit on it. Values are counted beside bytes, because a parsed
+/// The size of a JSON text, or a limit on it. Values are counted as well as bytes, because a parsed
 /// `0,` takes fifty times the room of its text.
 #[derive(Clone, Copy, Default, Serialize)]
 pub(super) struct ResultSize {

@@ -19,8 +19,8 @@ use serde::Serialize;
 /// The names under which a workflow may import the builder API. `node/hooks.mjs` has the same list.
 const API_MODULE_NAMES: [&str; 4] = ["agac", "agac/api", "dagman", "dagman/api"];
 const MAX_SOURCE_BYTES: u64 = 2 << 20;
-/// The parser recurses, and a file of the largest size may be nothing but brackets. Only the pages
-/// that are touched take memory.
+/// The parser recurses, and a file of the largest size may be nothing but brackets. So the stack is
+/// sized by the source, but only the pages that are touched take memory.
 const STACK_BYTES_PER_SOURCE_BYTE: usize = 4 << 10;
 const BASE_STACK_BYTES: usize = 8 << 20;
 
@@ -40,8 +40,8 @@ pub struct TranspiledModule {
     pub digest: Digest,
 }
 
-/// A form of a module that runs from the worker's folder. It needs no module hooks, which take Node
-/// longer to start than all the rest of a step.
+/// A form of a module that runs from the worker's folder. It needs no module hooks, whose start-up
+/// in Node takes longer than all the rest of one step of a run.
 #[derive(Serialize)]
 struct StandaloneModule {
     name: String,
@@ -157,13 +157,13 @@ fn transpile_module(
     let path = module.path.clone();
     let is_typed = is_typescript(&path);
     let parsed = Parser::new(&allocator, text, SourceType::mjs().with_typescript(is_typed)).parse();
-    let record = &parsed.module_record;
+    let module_record = &parsed.module_record;
     // A helper in plain JavaScript may be CommonJS.
-    if !is_typed && role == ModuleRole::Imported && !record.has_module_syntax {
+    if !is_typed && role == ModuleRole::Imported && !module_record.has_module_syntax {
         return Ok(module);
     }
     check_diagnostics(&parsed.diagnostics, &path)?;
-    for specifier in record.requested_modules.keys().map(|specifier| specifier.as_str()) {
+    for specifier in module_record.requested_modules.keys().map(|specifier| specifier.as_str()) {
         if (specifier.starts_with("./") || specifier.starts_with("../"))
             && let Some(folder) = path.parent()
             && let Some(file) = resolve_module_path(&folder.join(specifier))
@@ -172,7 +172,8 @@ fn transpile_module(
         }
     }
     // `import()` and `import.meta` depend on where the file is.
-    let needs_own_folder = !record.dynamic_imports.is_empty() || !record.import_metas.is_empty();
+    let needs_own_folder =
+        !module_record.dynamic_imports.is_empty() || !module_record.import_metas.is_empty();
     let mut program = parsed.program;
     let semantic = SemanticBuilder::new_compiler().with_enum_eval(true).build(&program);
     check_diagnostics(&semantic.diagnostics, &path)?;

@@ -1,7 +1,8 @@
 //! Keeps the project's own code from changing real files in a sandbox run.
 //!
 //! Workers, the processes that run that code, then work in a private copy of the project, which is
-//! deleted when the command ends. Where the system can, it also refuses their writes anywhere else.
+//! deleted when the command ends. On Linux with Landlock, the kernel also refuses their writes
+//! outside the temporary folder that holds the copy, except below `/dev` and `/proc`.
 
 mod project_copy;
 mod write_barrier;
@@ -30,7 +31,7 @@ pub struct Isolation {
     workspace: Mutex<Option<IsolatedWorkspace>>,
 }
 
-/// The only folder that isolated workers may write to.
+/// The temporary folder that isolated workers may write to.
 struct IsolatedWorkspace {
     _folder: ScratchDir,
     /// The folder's real path. It holds the copy and the workers' temporary files.
@@ -43,11 +44,11 @@ impl IsolatedWorkspace {
     fn create(root: &Path, temp_dir: &Path) -> io::Result<Self> {
         let folder = ScratchDir::new_in(temp_dir)?;
         let path = folder.path().canonicalize()?;
-        // The barrier lets programs write below /dev, where /dev/shm can hold a project.
+        // The write barrier allows writes below /dev, so it cannot protect a project in /dev/shm.
         let is_write_protected = write_barrier::is_available() && !root.starts_with("/dev");
         let copy_parent = path.join("copy");
-        // A protected copy repeats the root's whole path, so that links can stand in for what lies
-        // around the project.
+        // A protected copy repeats the root's whole path, so that the files around the project can
+        // be linked at the same relative paths.
         let copied_root = match root.canonicalize()?.strip_prefix("/") {
             Ok(whole_path) if is_write_protected => copy_parent.join(whole_path),
             _ => copy_parent.join(root.file_name().unwrap_or_default()),

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use agac_workflow::config::{is_environment_or_cache, is_run_data};
 
-/// Past these limits the rest of a project is linked, if nothing can be written through a link.
+/// Past these limits the rest of a project is linked, instead of copied, provided that the real
+/// files are write-protected.
 const MAX_COPIED_ENTRIES: usize = 20_000;
 const MAX_COPIED_BYTES: u64 = 512 << 20;
 
@@ -22,7 +23,7 @@ struct ProjectCopier<'a> {
     /// How many more entries and bytes may be copied.
     entries_left: usize,
     bytes_left: u64,
-    /// The folders that are still to be copied, from the root. The shallowest come first.
+    /// The folders that are still to be copied, relative to the root. The shallowest come first.
     pending_folders: VecDeque<PathBuf>,
 }
 
@@ -49,11 +50,12 @@ pub(super) fn copy_project(
     Ok(())
 }
 
-/// Links all that lies beside the root and beside each folder above it, so that a path such as
-/// `../common` leads where it does in a real run. The copy must repeat the root's whole path.
+/// Links the siblings of the root and of each folder above it, so that a path such as `../common`
+/// leads where it does in a real run. The copy must repeat the root's whole path.
 pub(super) fn link_ancestor_siblings(root: &Path, copied_root: &Path) -> io::Result<()> {
     let root = root.canonicalize()?;
     for (real, copy) in root.ancestors().zip(copied_root.ancestors()).skip(1) {
+        // What this user cannot list is skipped.
         let entries = fs::read_dir(real).into_iter().flatten().flatten();
         for entry in entries.take(MAX_COPIED_ENTRIES) {
             match link(&entry.path(), &copy.join(entry.file_name())) {
@@ -67,7 +69,7 @@ pub(super) fn link_ancestor_siblings(root: &Path, copied_root: &Path) -> io::Res
 }
 
 impl ProjectCopier<'_> {
-    /// Copies the files in a folder, given from the root, and queues the folders in it.
+    /// Copies the files in `folder`, which is relative to the root, and queues the folders in it.
     fn copy_folder(&mut self, folder: &Path) -> io::Result<()> {
         let real = self.real_root.join(folder);
         let copy: PathBuf = self.copied_root.iter().chain(folder).collect();
@@ -97,7 +99,7 @@ impl ProjectCopier<'_> {
         if is_link && let Ok(inside) = real.strip_prefix(&self.real_root) {
             return link(&self.copied_root.join(inside), &copy);
         }
-        // A linked module may look for its files beside its real self.
+        // A symlinked Python module may look for files next to its real path, so it stays a link.
         if is_link
             && self.is_write_protected
             && real.extension().is_some_and(|extension| extension == "py")

@@ -32,10 +32,10 @@ pub(super) struct FileAccessEntry {
     #[serde(rename = "name")]
     pub(super) function_name: String,
     access: FileAccess,
-    /// The path that was used, from the project's root.
+    /// The path that was used, relative to the project's root.
     path: String,
-    /// What the function found there: null for nothing, `true` for something, a folder's names, or
-    /// a file's size and time.
+    /// What the function found there: null if the path was missing, `true` if it merely existed,
+    /// the names in a folder, or a file's size and modification time.
     #[serde(rename = "found")]
     file_state: Value,
 }
@@ -95,7 +95,8 @@ impl FileAccessEntry {
             (_, Value::Bool(_)) => FileState::Present,
             (_, size_and_time) => {
                 let snapshot = files.snapshot(self.access, &self.path);
-                // The digest stands for what the function read only if the file is still the same.
+                // The snapshot matches what the function read only if the file has not changed
+                // since.
                 if files.size_and_time(&self.path) == Deserialize::deserialize(size_and_time).ok() {
                     return Some(snapshot);
                 }
