@@ -17,8 +17,8 @@ use crate::event::{Event, EventSink, notices_to};
 
 /// Submits a run's batches and collects their results.
 pub struct BatchRunner<'a> {
-    /// The workflow's plan. It is `None` while the workflow's files are broken, which keeps no
-    /// batch from being collected.
+    /// The workflow's plan. It is `None` while the workflow's files are broken. Batches can still
+    /// be collected then.
     plan: Option<&'a Plan>,
     pub(super) store: &'a Store,
     transport: Transport,
@@ -26,7 +26,7 @@ pub struct BatchRunner<'a> {
     stop: CancellationToken,
     invocation: i64,
     pub(super) budget: Option<BatchBudget<'a>>,
-    /// The usage and cost of the answers that it has collected.
+    /// The usage and cost of the answers collected so far.
     pub spent: CallTotals,
 }
 
@@ -34,7 +34,8 @@ pub struct BatchRunner<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AbandonMode {
     Always,
-    /// A batch stays open if an error, such as a bad key, would also keep it from being replaced.
+    /// Keeps a batch open if cancelling it fails with an error that stops the run, such as a bad
+    /// key, since no replacement could be submitted either.
     UnlessRefused,
 }
 
@@ -63,7 +64,7 @@ impl<'a> BatchRunner<'a> {
         let named_action_first = actions().filter(|other| other.name == action).chain(actions());
         let mut models: Vec<_> = named_action_first.flat_map(Action::models).collect();
         models.sort_by_key(|model| !model.is_batched());
-        // The workflow may have moved on to a vendor with another key.
+        // The workflow may since have switched to a vendor with another key.
         let model = account.resolve_model(models.into_iter())?;
         let client = self.transport.client(&model).map_err(|error| {
             BatchError::Transient(format!("{error:#}; or {}", self.abandon_hint()))
@@ -147,7 +148,8 @@ impl<'a> BatchRunner<'a> {
         Ok(self.batch_client(&batch.action, &batch.account)?.cancel(batch).await?)
     }
 
-    /// Gives up every open batch. Its vendor is asked to cancel it, but need not answer.
+    /// Abandons the open batches. Each vendor is asked to cancel, but a batch is abandoned even if
+    /// that fails, unless `mode` says otherwise.
     pub(super) async fn abandon_all(&self, mode: AbandonMode) -> Result<()> {
         for batch in self.store.open_batches()? {
             let cancelled = self.cancel(&batch).await;

@@ -1,4 +1,4 @@
-//! Enforces `--budget` for batches of model calls, which are paid for long before their cost is
+//! Enforces `--budget` for batches of model calls, which are submitted long before their cost is
 //! known. A batch reserves its estimated cost when it is submitted, and the true cost replaces that
 //! when it is collected.
 
@@ -27,8 +27,8 @@ pub(super) struct BatchCostEstimator<'a> {
     /// The average usage of the action's earlier calls, if it has any.
     average_usage: Option<TokenUsage>,
     remaining_budget: Usd,
-    /// Whether one request may be let through to find out its cost, as an online call would be.
-    /// That is allowed only with nothing else to go by.
+    /// Whether one request may be sent even if its estimate exceeds the budget, to learn its real
+    /// cost. That is allowed only when there are no earlier calls and no reserved batches.
     may_probe: bool,
     /// The estimated cost of the requests that have been added.
     pub(super) total: Usd,
@@ -71,8 +71,8 @@ impl<'a> BatchBudget<'a> {
         self.reserved.insert(batch.label.clone(), estimate);
     }
 
-    /// Charges an answer's true cost, or its share of the estimate if that is unknown. The batches
-    /// of earlier invocations count against those invocations' budgets.
+    /// Charges an answer's true cost, or its share of the estimate if the true cost is unknown. The
+    /// batches of earlier invocations count against those invocations' budgets.
     pub(super) fn charge_answer(&mut self, batch: &Batch, cost: Option<Usd>) {
         if let Some(estimate) = self.reserved.get(&batch.label) {
             self.budget.spend(cost.unwrap_or(Usd(estimate.0 / batch.request_count as u64)));

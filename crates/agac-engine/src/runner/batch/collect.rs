@@ -13,11 +13,12 @@ use crate::actions::RunStop;
 use crate::event::Event;
 use crate::output::format::{number, pluralize};
 
-/// How the results that were read compare with what the status promised.
+/// How the results that were read compare with the counts in the batch's status.
 #[derive(PartialEq, Eq)]
 enum BatchReadOutcome {
     Complete,
-    /// Some errors are missing. They cost nothing, so they are not waited for long.
+    /// The results of some failed requests are missing. They cost nothing, so the batch is closed
+    /// without them after the last attempt.
     MissingErrors,
     MissingAnswers,
     /// There is no file of results yet, or its download broke off.
@@ -43,8 +44,8 @@ impl BatchRunner<'_> {
                     (self.events)(Event::Warning(message.clone()));
                     outcome.error = Some(message);
                 }
-                // The other batches are still collected, since their results are safer in the
-                // store.
+                // The other batches are still collected, so that their results are saved before the
+                // run stops.
                 Err(BatchError::Stop(RunStop::Vendor(error))) => {
                     fatal_error = fatal_error.or(Some(error));
                 }
@@ -72,7 +73,8 @@ impl BatchRunner<'_> {
             if batch.state == BatchState::Unconfirmed
                 && !self.confirm_submission(&client, batch, age, was_denied).await?
             {
-                // It is gone from the store; the caller only needs to see that it is not open.
+                // The batch has been deleted from the store. This state only tells the caller that
+                // it is no longer open.
                 batch.state = BatchState::Abandoned;
                 return Ok(());
             }

@@ -4,9 +4,9 @@ use agac_llm::{CallError, FatalError};
 
 use crate::actions::RunStop;
 
-/// Why a batch got no further.
+/// Why a batch could not be submitted or collected.
 pub enum BatchError {
-    /// The service is failing, or contradicts itself. A later attempt may succeed.
+    /// The service is failing, or its replies are inconsistent. A later attempt may succeed.
     Transient(String),
     /// The whole run must stop.
     Stop(RunStop),
@@ -37,7 +37,7 @@ impl From<CallError> for BatchError {
 /// The outcome of collecting all open batches, or of submitting all queued requests.
 #[derive(Default)]
 pub(super) struct BatchRoundOutcome {
-    /// Whether some task can get further now.
+    /// Whether some task can now continue.
     pub(super) has_progress: bool,
     /// The last transient error, if there was one.
     pub(super) error: Option<String>,

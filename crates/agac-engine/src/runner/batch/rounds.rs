@@ -38,8 +38,8 @@ impl WorkflowRunner<'_> {
         self.runtime.block_on(self.batch_runner(no_invocation).abandon_all(mode))
     }
 
-    /// Calls `execute` once, and again whenever batches bring something new. An error says why it
-    /// ended early.
+    /// Calls `execute` once, and again whenever batches deliver new results. An error says why the
+    /// rounds ended early.
     pub(in crate::runner) fn run_rounds(
         &self,
         invocation: i64,
@@ -66,7 +66,8 @@ impl WorkflowRunner<'_> {
         }
     }
 
-    /// Submits what is parked, and waits if that is wanted. Returns whether a task can go on.
+    /// Submits the parked calls and, with `--wait`, waits for results. Returns whether any task can
+    /// now continue.
     fn submit_and_wait(
         &self,
         batches: &mut BatchRunner,
@@ -134,8 +135,8 @@ impl PollTimer {
         Some(poll_interval.min(remaining))
     }
 
-    /// Notes the error of a poll, or that it had none. It fails once the errors have lasted too
-    /// long.
+    /// Records a poll's error message, or `None` for a success. Returns an error once every poll
+    /// has failed for [`MAX_FAILING_DURATION`].
     fn record_poll(&mut self, message: Option<String>) -> Result<(), FatalError> {
         let Some(message) = message else {
             self.failing_since = None;

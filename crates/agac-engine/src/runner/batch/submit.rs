@@ -1,8 +1,8 @@
-//! Packs the outbox, the store's queue of unsent model requests, into batches and submits them,
-//! each exactly once.
+//! Packs the outbox, the store's queue of unsent model requests, into batches and submits them.
 //!
-//! The intent is stored before the vendor is asked. If no reply comes, or the process dies, the
-//! vendor's list of batches decides whether the requests are sent again.
+//! To avoid paying twice, each batch is recorded in the store before it is created at the vendor.
+//! If no reply comes, or the process dies, the vendor's list of batches decides whether the
+//! requests are sent again.
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,8 @@ use crate::output::format::{number, pluralize};
 
 /// How long a full queue is remembered.
 const QUEUE_FULL_EXPIRY: SignedDuration = SignedDuration::from_hours(24);
-/// How many of `retry.base_delay` a batch is given to show up in the vendor's list.
+/// How long to wait for a batch to appear in the vendor's list, as a multiple of
+/// `retry.base_delay`.
 const CONFIRM_DELAY_FACTOR: u32 = 10;
 
 /// The unsent requests of one action to one model.
@@ -67,14 +68,14 @@ impl BatchRunner<'_> {
         };
         let mut failures = 0;
         loop {
-            let mut others = self.store.batches()?;
-            others.retain(|batch| batch.account.shares_queue(&pending.account));
-            let has_no_open_batch = !others.iter().any(|batch| batch.state.is_open());
+            let mut queue_batches = self.store.batches()?;
+            queue_batches.retain(|batch| batch.account.shares_queue(&pending.account));
+            let has_no_open_batch = !queue_batches.iter().any(|batch| batch.state.is_open());
             // A queue that has been full gets one batch at a time, of a size that it can hold.
             let is_recently_full = |batch: &&Batch| {
                 batch.state == BatchState::QueueFull && batch.age() < QUEUE_FULL_EXPIRY
             };
-            for refused in others.iter().filter(is_recently_full) {
+            for refused in queue_batches.iter().filter(is_recently_full) {
                 if !has_no_open_batch {
                     return Ok(());
                 } else if refused.was_only_open_batch {
@@ -183,8 +184,8 @@ impl BatchRunner<'_> {
         Ok((payload, estimator.map_or(Usd::ZERO, |estimator| estimator.total)))
     }
 
-    /// Uploads the requests and creates the batch. Unless it is created, its requests are back in
-    /// the outbox afterwards. After an error it may also be left unconfirmed.
+    /// Uploads the requests and creates the batch. If the batch is not created, its requests return
+    /// to the outbox. After an error, the batch may instead stay in the store as unconfirmed.
     async fn send_batch(
         &self,
         client: &BatchClient,
