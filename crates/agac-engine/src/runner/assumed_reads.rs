@@ -1,7 +1,8 @@
 //! Lists the files that a Python function may have read, if it last ran in a version of agac that
 //! did not watch files.
 //!
-//! Its results stand until one of these changes. It is then redone once, and its reads are known.
+//! The function's results stay valid until one of these files changes. It then runs again, and the
+//! files that it really reads are recorded.
 
 use std::ops::Range;
 use std::path::Path;
@@ -12,7 +13,7 @@ use agac_workflow::plan::Plan;
 use jiff::Timestamp;
 use walkdir::{DirEntry, WalkDir};
 
-/// This and [`MAX_FILE_BYTES`] bound the work for a project whose root holds much else.
+/// This limit and [`MAX_FILE_BYTES`] bound the work in a project with many unrelated files.
 const MAX_FILES: usize = 10_000;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -28,7 +29,8 @@ const IGNORED_FILE_NAMES: [&str; 4] =
     ["agent_actions.yml", "agent_actions.yaml", "README.md", "CHANGELOG.md"];
 
 /// Returns a snapshot of each data file in the project. A file that was last modified during one of
-/// `working_times`, when agac was running, is taken for a function's own output and left out.
+/// `working_times`, when agac was running, is assumed to be a function's own output, and is left
+/// out.
 pub(crate) fn assumed_reads(plan: &Plan, working_times: &[Range<Timestamp>]) -> Vec<WatchedFile> {
     let may_hold_data = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
@@ -38,6 +40,7 @@ pub(crate) fn assumed_reads(plan: &Plan, working_times: &[Range<Timestamp>]) -> 
         entry.depth() == 0 || !is_ignored
     };
     let walk = WalkDir::new(&plan.root).follow_links(true).sort_by_file_name();
+    // The list is only a guess, so entries that cannot be read are skipped.
     let entries = walk.into_iter().filter_entry(may_hold_data).flatten();
     let files = ProjectFiles::from_plan(plan);
     entries

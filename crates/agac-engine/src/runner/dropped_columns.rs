@@ -1,6 +1,7 @@
-//! Refuses a run in which a `drop` misses the input field that it seems to mean, as `source.email`
-//! misses a column `E-mail:`. The field would otherwise be sent to a model. The staged rows are
-//! searched one file at a time.
+//! Refuses a run in which an entry of `drop`, the list of fields to hide from an action, nearly
+//! matches an input field but does not remove it. For example, `source.email` does not match a
+//! column `E-mail:`, which could then be sent to a model. The staged rows are searched one file at
+//! a time.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +13,7 @@ use agac_workflow::plan::{Action, FieldRef, Plan};
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-/// One dropped path below `source`, and what the rows of the current file hold of it.
+/// The search for one dropped path below `source` (the input row) in the current file.
 struct DroppedFieldSearch<'a> {
     action: &'a Action,
     /// The reference as it is written.
@@ -24,7 +25,7 @@ struct DroppedFieldSearch<'a> {
     is_found: bool,
     /// The first field in the file that the reference nearly matches.
     near_miss: Option<String>,
-    /// The fields that are known to be no near miss, or to be only a typo away.
+    /// The fields of the current file that have already been compared with the path.
     compared_fields: BTreeSet<String>,
 }
 
@@ -247,7 +248,8 @@ impl DroppedFieldSearch<'_> {
     }
 }
 
-/// Whether a text cell holds JSON with a key that `path` starts with.
+/// Whether a text cell looks like JSON and contains the first key of `path`, in any case. The text
+/// is not parsed.
 fn contains_json_key(text: &str, path: &[String]) -> bool {
     text.trim_start().starts_with(['{', '['])
         && path.first().is_some_and(|step| text.to_lowercase().contains(&step.to_lowercase()))

@@ -1,5 +1,5 @@
-//! The dry run behind `agac plan`: goes through a run on a temporary copy of the store, asking no
-//! model and calling no tool.
+//! The dry run behind `agac plan`: goes through a run on a temporary copy of the store, without
+//! calling any model or tool.
 
 use agac_base::error::UserError;
 use agac_base::scratch::ScratchDir;
@@ -16,8 +16,8 @@ use crate::event::EventSink;
 use crate::output::RunReport;
 use crate::scheduler::EngineSettings;
 
-/// Returns the report on the dry run, in which a task that would need a call or a tool is left
-/// waiting, together with what earlier runs spent. Returns `None` if it was interrupted.
+/// Returns the dry run's report and what earlier runs spent, or `None` if it was interrupted. In
+/// the report, a task that would need a model call or a tool counts as waiting.
 pub fn dry_run(
     context: &ProjectContext,
     plan: &Plan,

@@ -1,8 +1,9 @@
-//! Finds what has changed around a workflow since its results were stored.
+//! Finds the changes outside a workflow's action definitions that make stored results outdated.
 //!
 //! An action's definition leaves out its models' servers and the data that only some records read,
-//! so the store keeps those apart, as a [`RunEnvironment`]. A run marks the results that a change
-//! to them outdates. Readers ask the same question in `workflow_comparison.rs`, and write nothing.
+//! so the store keeps those separately, as a [`RunEnvironment`]. When they change, a run marks the
+//! affected results as outdated. Read-only commands make the same comparison in
+//! `workflow_comparison.rs`, and write nothing.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -20,20 +21,21 @@ use serde_json::json;
 use super::WorkflowRunner;
 use crate::event::Event;
 
-/// What the last run's results rest on, besides their definitions.
+/// What the last run's results depend on, besides their definitions.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct RunEnvironment {
-    /// The folder that `--user-code` named, which a reader needs to compile the same workflow.
-    pub(super) user_code: Option<PathBuf>,
-    /// The workflow's `state` as its file declared it. It is `None` until this version has run the
+    /// The folder that `--user-code` named, which a read-only command needs to compile the same
     /// workflow.
+    pub(super) user_code: Option<PathBuf>,
+    /// The workflow's `state` as its file declared it. It is `None` until a version of agac that
+    /// stores this field has run the workflow.
     #[serde(rename = "written_state")]
     declared_state: Option<StateValues>,
     actions: BTreeMap<String, ActionEnvironment>,
 }
 
-/// What one action's results rest on, besides its definition.
+/// What one action's results depend on, besides its definition.
 #[derive(Serialize, Deserialize)]
 struct ActionEnvironment {
     /// The address of the server of each of the action's models, by vendor.
@@ -63,8 +65,8 @@ impl RunEnvironment {
         }
     }
 
-    /// Returns the actions that a run in the present environment would send to another server than
-    /// the last run did.
+    /// Returns the actions that a run in the present environment would send to a different server
+    /// than the last run used.
     pub(super) fn actions_with_changed_server<'a>(
         &self,
         plan: &'a Plan,
@@ -137,8 +139,9 @@ pub(super) fn outdated_actions<'a>(
     Ok(changes)
 }
 
-/// Whether the action's prompt has the filter `int` or `float`, which version 1 let turn `1,200`
-/// into 0. Writing such a prompt again is free where it comes out the same.
+/// Whether the action's prompt has the filter `int` or `float`, which turned `1,200` into 0 in
+/// releases with store format 1. Redoing such an action costs nothing for records whose prompt is
+/// unchanged.
 fn converts_numbers(action: &Action) -> bool {
     let Some(llm) = action.llm().filter(|llm| llm.dispatched_functions.is_empty()) else {
         return false;
@@ -149,7 +152,7 @@ fn converts_numbers(action: &Action) -> bool {
     names.any(|name| name == "int" || name == "float")
 }
 
-/// Returns a reason if any of the action's models is now at another address than `before`.
+/// Returns a reason if any of the action's models now has a different address than in `before`.
 fn server_change(
     action: &Action,
     before: &ActionEnvironment,
@@ -193,7 +196,8 @@ impl WorkflowRunner<'_> {
         store.save_setting(&RunEnvironment::from_plan(plan))
     }
 
-    /// Has this run do all of the action's work again, from the stored calls that still fit.
+    /// Marks all of the action's work to be done again in this run. Stored calls whose requests are
+    /// unchanged are reused.
     pub(super) fn outdate_action(&self, action: &Action, reason: OutdatedReason) -> Result<()> {
         self.store.mark_outdated(&action.name, reason)?;
         let mut run_state: RunState = self.store.load_setting()?;
@@ -224,7 +228,7 @@ impl WorkflowRunner<'_> {
         self.store.save_setting(&run_state)
     }
 
-    /// Stores the state that this run starts from. `--set` may have changed it since the last.
+    /// Stores the state that this run starts from. `--set` may have changed it since the last run.
     pub(super) fn init_run_state(&self) -> Result<()> {
         let Self { plan, store, .. } = self;
         let earlier: RunState = store.load_setting()?;

@@ -18,8 +18,8 @@ const IGNORED_REMOTE_WORK_WARNING: &str = "an earlier run may have left finished
 
 impl WorkflowRunner<'_> {
     /// Runs the scheduler until no task can get further. With no `target`, it is a dry run. The
-    /// inner error says why the work stopped early, and the outer one is a failure to set it up or
-    /// to store it.
+    /// inner error says why the work stopped early, and the outer one is a failure to set the work
+    /// up or to store its results.
     pub(super) fn execute(
         &self,
         invocation: InvocationId,
@@ -47,8 +47,8 @@ impl WorkflowRunner<'_> {
             stop,
             events: events.clone(),
         };
-        // Workers may hold results from an earlier invocation. A retry must not be handed those,
-        // since they may be the very results that failed.
+        // Workers may hold results from an earlier invocation. A retry must not reuse those
+        // results, since they may be the ones that failed.
         let resumes_remote_work = !is_dry_run && settings.only_rows.is_none();
         let outstanding =
             if resumes_remote_work { store.outstanding_chunks()? } else { Vec::new() };

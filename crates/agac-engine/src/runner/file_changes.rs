@@ -1,5 +1,5 @@
 //! Marks the results of Python functions and MCP servers as outdated when a project file that they
-//! used has changed: before a run, and again after it if a tool rewrote such a file.
+//! used has changed: before a run, and again after the run's work if a tool rewrote such a file.
 //!
 //! The store keeps a snapshot of each such "watched" file under its owner, which is an action or
 //! the functions that split input into chunks.
@@ -41,8 +41,8 @@ pub(super) fn check_watched_files(
 }
 
 impl WorkflowRunner<'_> {
-    /// Before a run, outdates each action whose watched files have changed, and starts to watch the
-    /// scripts of its MCP server.
+    /// Before a run, marks each action whose watched files have changed as outdated, and starts to
+    /// watch the scripts of its MCP server.
     pub(super) fn outdate_changed_files(&self) -> Result<()> {
         let Self { plan, store, .. } = self;
         let has_functions = |action: &&Action| !action.functions().is_empty();
@@ -60,7 +60,8 @@ impl WorkflowRunner<'_> {
             store.prune_watched(&owner)?;
             match check_watched_files(store, &files, &owner)? {
                 WatchStatus::Changed(path) => self.outdate_for_file(action, &path)?,
-                // These files have a new time but the same content, so their snapshots are renewed.
+                // These files have a new modification time but the same content, so their snapshots
+                // are renewed.
                 WatchStatus::Unchanged(touched) => self.watch_files(&owner, touched)?,
             }
             let snapshot = |script: &PathBuf| {
@@ -103,8 +104,9 @@ impl WorkflowRunner<'_> {
             if changes.is_empty() {
                 return Ok(result);
             }
-            // The Python workers are stopped, since they cache files and report each read only once.
-            // The new ones must load the rewritten files, not the text that the run began with.
+            // The Python workers are stopped, since they cache files and report each read only
+            // once. The new workers must load the rewritten files, not the text that the run began
+            // with.
             self.runtime.block_on(self.python.close());
             self.python.unpin_sources(&written);
             self.store_observations()?;

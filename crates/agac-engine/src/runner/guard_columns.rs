@@ -1,6 +1,6 @@
-//! Refuses a run in which a guard, a route or a loop tests a column that no input row has, or a
-//! key that the state cannot have. Such a test would turn every record away, and the run would look
-//! like a success.
+//! Refuses a run in which a guard, a route or a loop tests a column that no input row has, or a key
+//! that the workflow's `state` cannot have. Such a test could reject every record, and the run
+//! would look like a success.
 
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
@@ -15,7 +15,8 @@ use serde_json::Value;
 
 pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
     check_state_keys(plan)?;
-    // Each column has the first action that tests it, since versions and rounds repeat a test.
+    // Each column is reported once, for the first action that tests it, since an action's versions
+    // and a loop's rounds repeat the same test.
     let mut unseen: IndexMap<&[String], &Action> = IndexMap::new();
     for action in &plan.actions {
         for path in tested_paths(action).into_iter().filter(|path| path[0] == "source") {
@@ -96,15 +97,16 @@ fn tested_paths(action: &Action) -> Vec<&[String]> {
     paths
 }
 
-/// Returns the paths that a condition reads, less those whose absence it allows for with `IS NULL`.
+/// Returns the paths that a condition reads, except those that it tests with `IS NULL`, which may
+/// be absent.
 fn required_paths(condition: &Expr) -> Vec<&[String]> {
     let null_tested = condition.null_tested_paths();
     let paths = condition.fields().into_iter().map(|field| &field.path[..]);
     paths.filter(|path| !null_tested.iter().any(|optional| path.starts_with(optional))).collect()
 }
 
-/// Whether `row` has the field at `path`. A null or a short list on the way there counts too, as it
-/// is no sign of a misspelled name.
+/// Whether `row` has the field at `path`. A null or a too-short list along the path also counts,
+/// since neither suggests a misspelled name.
 fn has_column(row: &Value, path: &[String]) -> bool {
     value_at(row, path).is_some()
         || (1..path.len()).any(|steps| match value_at(row, &path[..steps]) {

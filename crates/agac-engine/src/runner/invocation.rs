@@ -1,5 +1,5 @@
-//! The course of one invocation, which is one command's work on a workflow: it stages the input,
-//! marks what is outdated, does the work, updates `target/` and reports how that ended.
+//! Runs one invocation, which is one command's work on a workflow: reads the input into the store,
+//! marks outdated results, does the work, updates `target/` and reports the outcome.
 
 use agac_base::diagnostic::quoted_list;
 use agac_llm::{FatalError, FatalErrorKind};
@@ -15,7 +15,7 @@ use crate::output::{ActionStatus, RunReport, TargetDir};
 use crate::scheduler::EngineSettings;
 
 impl WorkflowRunner<'_> {
-    /// Reads the input and does whatever is not done. The work that `redo` names gets new answers.
+    /// Reads the input and does the remaining work. The work that `redo` names gets new answers.
     pub fn run(&self, settings: &EngineSettings, redo: &RedoRequest) -> Result<FinishedRun> {
         self.check_open_files(settings)?;
         let cache_policy = ApiCachePolicy {
@@ -50,7 +50,8 @@ impl WorkflowRunner<'_> {
         store.save_setting(graph)?;
         let target = TargetDir::open(&plan.io_dir, store, graph)?;
         let invocation = store.begin_invocation(command)?;
-        // These loops nest: reviews around batch rounds, around repeats for changed files.
+        // Three loops nest here. The outer one waits for reviews, the middle one runs rounds of
+        // batches, and the inner one repeats the work if a tool changed a watched file.
         let execute_once = || self.execute(invocation, settings, Some(&target));
         let execute = || self.execute_until_files_stable(settings, execute_once);
         let rounds = || self.run_rounds(invocation, &target, execute);
@@ -109,7 +110,7 @@ impl WorkflowRunner<'_> {
         settings: &EngineSettings,
     ) -> Result<()> {
         if settings.is_limited() {
-            // The marks that are left lie past the limit.
+            // The remaining marks are on rows beyond the limit.
             return self.withdraw_redo(invocation);
         }
         if !settings.is_full_run() {

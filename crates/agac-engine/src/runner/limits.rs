@@ -52,8 +52,8 @@ pub fn has_only_limited_runs(store: &Store) -> Result<bool> {
 }
 
 impl WorkflowRunner<'_> {
-    /// Returns the most that any action takes of the input. A limited run reads no less than the
-    /// run before it did, since a row that is not read counts as removed.
+    /// Returns how much of the input to read: the most that any action needs. A limited run reads
+    /// no less than the run before it did, since a row that is not read counts as removed.
     pub(super) fn input_extent(&self, settings: &EngineSettings) -> Result<InputExtent> {
         let max_files = self.max_limit(|action| settings.file_limit(action));
         let max_rows = self.max_limit(|action| settings.record_limit(action));
@@ -116,8 +116,9 @@ impl WorkflowRunner<'_> {
             Some(limited) => RunReport { unwritten_files: full_report.unwritten_files, ..limited },
             None => full_report,
         };
-        // Some tasks within these rows may be left undone on purpose: the limit also holds among
-        // the pieces of a split row, and a file tool may be left alone.
+        // Some tasks within these rows may be left undone on purpose: the limit also applies to the
+        // records split from one row, and a file tool (which takes a whole file at once) may not be
+        // rerun.
         if settings.is_limited() && !self.stop.is_cancelled() {
             report.exclude_pending_with_results();
         }

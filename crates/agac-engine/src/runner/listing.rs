@@ -19,18 +19,18 @@ use crate::actions::attached_files;
 use crate::event::Event;
 use crate::output::format;
 
-/// The oldest response that an unfinished run goes on with, so that the next night's run asks
-/// again.
+/// The maximum age of a saved API response that an unfinished run reuses. It is under a day, so
+/// that a nightly run downloads a new one.
 const MAX_RESUMABLE_AGE: Duration = Duration::from_hours(12);
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 /// What a command may do with the API response that is saved in the project.
 #[derive(Clone, Copy)]
 pub(super) struct ApiCachePolicy {
-    /// Whether it may go on with the response that an unfinished run read.
+    /// Whether the command may reuse the response that an unfinished run read.
     pub(super) may_resume: bool,
-    /// Whether a new response takes the saved one's place. `cache: true` lets a stepped run do that
-    /// too.
+    /// Whether a new response replaces the saved one. With `cache: true`, a stepped run saves its
+    /// response even if this is false.
     pub(super) may_replace: bool,
 }
 
@@ -122,7 +122,8 @@ impl WorkflowRunner<'_> {
         let references = self.plan.actions.iter().flat_map(|action| &action.scope.attachments);
         let (from_rows, from_actions): (Vec<_>, Vec<_>) =
             references.partition(|reference| reference.namespace == "source");
-        // What an action will name cannot be known yet, and an image has no other use.
+        // The files that an action's output will name are not known yet. Images cannot be read as
+        // input, so they are all assumed to be attachments.
         if !from_actions.is_empty() {
             listing.unsupported_files.retain(|file| {
                 !IMAGE_EXTENSIONS.iter().any(|extension| file.has_extension(extension))

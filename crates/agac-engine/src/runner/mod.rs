@@ -1,6 +1,6 @@
-//! Runs a workflow: reads its input into the store, has the scheduler do what is not done, and
-//! writes `target/`. One such command is an *invocation*, and all the invocations on one store
-//! make up a *run*.
+//! Runs a workflow: reads its input into the store, has the scheduler do the remaining work, and
+//! writes `target/`. One such command is an *invocation*, and all the invocations on one store make
+//! up a *run*.
 //!
 //! The methods of [`WorkflowRunner`] are spread over these modules by topic. Start reading at
 //! `invocation`.

@@ -15,7 +15,7 @@ const BASE_OPEN_FILES: usize = 40;
 /// The pipes and handles of one child process.
 const FILES_PER_PROCESS: usize = 6;
 
-/// The soft limits to try, in order. Older releases of macOS refuse more than the second.
+/// The soft limits to try, in order. Older releases of macOS refuse a limit above the second value.
 #[cfg(unix)]
 const WANTED_LIMITS: [libc::rlim_t; 2] = [65_536, 10_240];
 
@@ -55,7 +55,7 @@ fn allowed_files() -> Option<usize> {
 }
 
 impl WorkflowRunner<'_> {
-    /// Refuses a run that could break off for want of files, with calls in flight.
+    /// Refuses a run that could run out of file descriptors while calls are in flight.
     pub(super) fn check_open_files(&self, settings: &EngineSettings) -> Result<()> {
         let needed = self.needed_files(settings);
         if let Some(allowed) = allowed_files().filter(|&allowed| allowed < needed) {
@@ -77,8 +77,8 @@ impl WorkflowRunner<'_> {
         let dedicated_slots: usize = callers.filter_map(|action| action.record_concurrency).sum();
         let slots =
             settings.max_in_flight.unwrap_or(settings.shared_slot_count() + dedicated_slots);
-        // Idle connections stay open, so each server may come to have one for every slot. On many
-        // machines, the workers make the calls.
+        // Idle connections stay open, so each server may come to have one for every slot. In a
+        // distributed run, the remote workers make the calls.
         let models = actions.iter().flat_map(|action| action.models());
         let servers: HashSet<_> = models
             .filter(|model| {

@@ -31,10 +31,11 @@ pub struct RemoteWorkerOptions {
     pub flags: String,
 }
 
-/// Serves the page for a review, given its action and its port, and returns a link to it.
+/// Serves the web page for a review, given the plan, the action's name and the port. Returns the
+/// page's URL.
 pub type ReviewHost = Box<dyn Fn(&Plan, &str, u16) -> Result<String> + Send + Sync>;
 
-/// The settings of `--wait`, with which a command stays until no record waits for a batch.
+/// The settings of `--wait`, with which a command keeps running until no record waits for a batch.
 #[derive(Clone, Copy)]
 pub struct BatchWaitOptions {
     pub poll_interval: Duration,
@@ -42,7 +43,7 @@ pub struct BatchWaitOptions {
 }
 
 impl RunOptions {
-    /// Refuses a budget that could not be kept, because a model's price is unknown.
+    /// Refuses a budget that could not be enforced, because a model's price is unknown.
     pub fn check_budget(&self, plan: &Plan) -> Result<()> {
         if self.budget.is_none() {
             return Ok(());

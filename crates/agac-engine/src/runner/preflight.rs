@@ -1,5 +1,6 @@
-//! Refuses staged input that the workflow cannot work on, before anything is spent: a field that an
-//! action needs and no row has, or a row that has no seed file to go with it.
+//! Checks the stored input rows before any model is called. It refuses input in which no row has a
+//! field that an action needs, or in which a row matches none of the files of a per-record seed
+//! (reference data).
 
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;

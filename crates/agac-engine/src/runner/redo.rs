@@ -19,7 +19,7 @@ use super::{AbandonMode, WorkflowRunner};
 use crate::event::Event;
 use crate::scheduler::EngineSettings;
 
-/// What a run gets new answers for.
+/// Which finished work a run redoes with new model calls.
 pub enum RedoRequest {
     Nothing,
     Everything,
@@ -33,7 +33,7 @@ pub enum RedoRequest {
     },
 }
 
-/// Picks the records to redo. A record must meet both parts.
+/// Picks the records to redo. A record must match each of the fields that is set.
 #[derive(Default)]
 pub struct RedoFilter {
     /// The `--where` condition, in which every field starts with a namespace.
@@ -43,7 +43,7 @@ pub struct RedoFilter {
 }
 
 impl RedoFilter {
-    /// Returns the ids under which the matching records of `tree` came to one of `actions`.
+    /// Returns the ids that the matching records of `tree` had when they reached one of `actions`.
     pub(crate) fn matching_guids(
         &self,
         tree: &RowTree,
@@ -65,7 +65,7 @@ impl RedoFilter {
         Ok(found)
     }
 
-    /// Whether the filter takes `input`, of which an action made `outputs`.
+    /// Whether the filter matches `input`, from which an action produced `outputs`.
     fn is_match(&self, input: &ActionInput, outputs: &[&Arc<Record>]) -> Result<bool> {
         let is_named = self.records.as_ref().is_none_or(|guids| {
             let mut ids = input.guids().chain(outputs.iter().map(|record| record.identity.guid));
@@ -97,7 +97,8 @@ impl RedoFilter {
 }
 
 impl WorkflowRunner<'_> {
-    /// Marks the tasks that are to get new answers. Each keeps its result until it has one.
+    /// Marks the tasks that are to get new answers. Each task keeps its old result until it has a
+    /// new one.
     pub(super) fn request_redo(&self, redo: &RedoRequest, settings: &EngineSettings) -> Result<()> {
         let Self { graph, store, .. } = self;
         let everything = vec![true; graph.nodes.len()];
@@ -119,7 +120,8 @@ impl WorkflowRunner<'_> {
             return store.request_redo(&tasks);
         }
         let names: Vec<_> = nodes.iter().map(|node| node.name.as_str()).collect();
-        // Open batches and run-level work serve the rows past a limit too.
+        // A limited run leaves open batches and once-per-run actions alone, because the rows beyond
+        // the limit need them too.
         if limited_rows.is_none() {
             if matches!(redo, RedoRequest::Everything) {
                 self.abandon_batches(AbandonMode::UnlessRefused)?;
@@ -154,7 +156,7 @@ impl WorkflowRunner<'_> {
         Ok(tasks)
     }
 
-    /// Asks for new answers to what the chosen actions did once for the whole run.
+    /// Requests a redo of the chosen run-level actions, which work once for the whole run.
     pub(super) fn request_redo_of_run_tasks(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
         let mut run_state: RunState = self.store.load_setting()?;
         let invocation = self.store.next_invocation_id()?;
@@ -164,7 +166,7 @@ impl WorkflowRunner<'_> {
         self.store.save_setting(&run_state)
     }
 
-    /// Takes back the requests for new answers that `invocation` made and has not met.
+    /// Withdraws the redo requests that `invocation` made and did not complete.
     pub(super) fn withdraw_redo(&self, invocation: InvocationId) -> Result<()> {
         let mut run_state: RunState = self.store.load_setting()?;
         for task in run_state.run_tasks.values_mut() {

@@ -1,5 +1,5 @@
-//! Finds a run's failed tasks, to redo them or to give them up. A task is the work of one action on
-//! one record.
+//! Finds a run's failed tasks, to redo or dismiss them. A task is the work of one action on one
+//! record.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,12 +14,12 @@ use crate::event::Event;
 use crate::output::RunReport;
 use crate::scheduler::{EngineSettings, InputLimits};
 
-/// Which failures to take. The default is all of them.
+/// Which failures to select. The default is all of them.
 #[derive(Default)]
 pub struct RetrySelection {
-    /// Takes only the failures at this action and below it.
+    /// Selects only the failures at this action and at those that depend on it.
     pub from_action: Option<String>,
-    /// Takes only this record, and those split from it.
+    /// Selects only this record, and those split from it.
     pub record: Option<Uuid>,
 }
 
@@ -64,9 +64,9 @@ impl WorkflowRunner<'_> {
         selection.find_failed(&self.store, &self.graph)
     }
 
-    /// Redoes the `failed` tasks with new calls, and carries their records through the actions
-    /// below. The rows in `extra_rows` go on too. As long as a pass fixes some record, another pass
-    /// takes what `selection` finds then, up to `max_passes`.
+    /// Redoes the `failed` tasks with new calls, and carries their records through the later
+    /// actions. The rows in `extra_rows` are processed too. As long as a pass fixes some record,
+    /// another pass retries the remaining failures that match `selection`, up to `max_passes`.
     pub fn retry(
         &self,
         mut failed: Vec<FailedTask>,
@@ -77,7 +77,8 @@ impl WorkflowRunner<'_> {
     ) -> Result<FinishedRun> {
         self.check_open_files(&settings)?;
         let mut settings = EngineSettings { limits: self.store.load_setting()?, ..settings };
-        // A failure past the last run's limit comes from an earlier run, which had none.
+        // A failure past the last run's limit comes from an earlier run that read further, so the
+        // limit is lifted to reach it.
         let limited_rows = self.rows_within_limits(&settings)?;
         if limited_rows.is_some_and(|rows| failed.iter().any(|task| !rows.contains(&task.key.row)))
         {
@@ -114,8 +115,8 @@ impl WorkflowRunner<'_> {
         self.store.request_redo(failed.iter().map(|task| &task.key))
     }
 
-    /// Returns the rows that wait, if any task is parked for a batch or a review. Otherwise it
-    /// returns none.
+    /// Returns the rows with unfinished work if any task is parked (waiting for a batch or a
+    /// review), and otherwise an empty set.
     pub(crate) fn parked_rows(&self) -> Result<HashSet<RowId>> {
         let mut rows = HashSet::new();
         let mut has_parked_task = false;
@@ -132,13 +133,13 @@ impl WorkflowRunner<'_> {
         Ok(if has_parked_task { rows } else { HashSet::new() })
     }
 
-    /// Returns how the run stands now, without doing any work.
+    /// Returns the run's current status and report, without doing any work.
     pub fn current_result(&self) -> Result<FinishedRun> {
         let report = RunReport::load(&self.store, &self.graph)?;
         Ok(FinishedRun { status: self.run_status(&report, None), report, vendor_error: None })
     }
 
-    /// Marks these records as filtered, for good. Nothing runs.
+    /// Marks these failed records as filtered, so that they are not retried. Nothing runs.
     pub(crate) fn dismiss(&self, failed: &[FailedTask], reason: &str) -> Result<()> {
         let dismissed = failed.iter().map(|failed| {
             let outcome = Outcome::Dismissed { reason: reason.to_owned() };

@@ -17,7 +17,7 @@ use crate::scheduler::EngineSettings;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// The time until which each announced review is waited for.
+/// The deadline of each review that has been announced to the user.
 type ReviewDeadlines = BTreeMap<ActionId, Instant>;
 
 impl WorkflowRunner<'_> {
@@ -34,7 +34,8 @@ impl WorkflowRunner<'_> {
         Ok(())
     }
 
-    /// Calls `rounds`, and again whenever a review is finished or its time is up.
+    /// Calls `rounds` to do the run's work, and calls it again whenever a review finishes or times
+    /// out.
     pub(super) fn run_with_reviews(
         &self,
         settings: &EngineSettings,
@@ -87,7 +88,7 @@ impl WorkflowRunner<'_> {
         });
     }
 
-    /// Returns once one of `awaited` is over.
+    /// Blocks until one of the `awaited` reviews finishes or times out, or the run is stopped.
     fn wait_for_any_review(
         &self,
         awaited: &[&Action],

@@ -1,4 +1,4 @@
-//! Resolves `--select`, which names a set of actions as dbt names models. `a+` is `a` with all that
+//! Resolves `--select`, which selects actions with dbt's graph syntax. `a+` is `a` with all that
 //! depends on it, `+a` is `a` with all that it depends on, and a number limits the distance, as in
 //! `2+a+1`.
 
@@ -8,22 +8,22 @@ use agac_store::record::{ActionNode, WorkflowGraph};
 use agac_workflow::plan::ActionId;
 use anyhow::{Result, bail};
 
-/// Returns, for each action, whether any of `selectors` takes it. Spaces unite, and commas
-/// intersect.
+/// Returns, for each action, whether any of `selectors` selects it. A space means union, and a
+/// comma means intersection.
 pub fn select(graph: &WorkflowGraph, selectors: &[String]) -> Result<Vec<bool>> {
     let mut is_selected = vec![false; graph.nodes.len()];
     for selector in selectors.iter().flat_map(|text| text.split_whitespace()) {
         let terms =
             selector.split(',').map(|text| select_term(graph, text)).collect::<Result<Vec<_>>>()?;
-        let taken: Vec<_> =
+        let matching_ids: Vec<_> =
             (0..is_selected.len()).filter(|&id| terms.iter().all(|term| term[id])).collect();
-        if taken.is_empty() {
+        if matching_ids.is_empty() {
             let message = format!("`{selector}` selects no action");
             let hint = "a comma keeps what both sides select; put a space between actions to run \
                         them all";
             bail!(UserError::invalid(message).with_hint(hint));
         }
-        for id in taken {
+        for id in matching_ids {
             is_selected[id] = true;
         }
     }
@@ -54,7 +54,7 @@ pub(crate) fn actions_named(graph: &WorkflowGraph, name: &str) -> Result<Vec<Act
     Ok(found)
 }
 
-/// Returns, for each action, whether one term such as `2+a+` takes it.
+/// Returns, for each action, whether one term such as `2+a+` selects it.
 fn select_term(graph: &WorkflowGraph, text: &str) -> Result<Vec<bool>> {
     let parse_depth =
         |digits: &str| if digits.is_empty() { Some(usize::MAX) } else { digits.parse().ok() };

@@ -1,5 +1,5 @@
-//! Stages the input: reads the input files into the store as rows, before anything is spent. If no
-//! file or setting has changed since the last time, the stored rows are kept.
+//! Stages the input: reads the input files into the store as rows, before any model is called. If
+//! no file or setting has changed since the last time, the stored rows are kept.
 //!
 //! A plan may have several input sources, such as two ways of cutting documents into chunks. Each
 //! row has a mask with one bit for each source that it belongs to.
@@ -39,7 +39,8 @@ const MAX_LISTED_NAME_CHARS: usize = 500;
 
 /// Why a file was not staged.
 enum StageFileError {
-    /// This file cannot be read. The others still are, so that all such errors are shown at once.
+    /// This file cannot be read. The other files are still read, so that all such errors are shown
+    /// at once.
     File(UserError),
     /// Staging cannot go on.
     Run(anyhow::Error),
@@ -53,7 +54,7 @@ impl From<input::InputFileError> for StageFileError {
 
 impl WorkflowRunner<'_> {
     /// Reads the input, and checks that the workflow can work on it. Returns false if it was
-    /// interrupted. After that or an error, the store keeps the input that it had.
+    /// interrupted. After an interruption or an error, the store keeps its previous input.
     pub(super) fn stage_input(
         &self,
         settings: &EngineSettings,
@@ -79,8 +80,8 @@ impl WorkflowRunner<'_> {
         input.listing.files.truncate(usize::try_from(extent.max_files).unwrap_or(usize::MAX));
         let listing = &input.listing;
         let stamps: Vec<_> = listing.files.iter().map(size_and_mtime).collect();
-        // The `Debug` text of the input sources is hashed, so renaming their fields stages input
-        // again.
+        // The `Debug` text of the input sources is hashed, so renaming their fields causes the
+        // input to be staged again.
         let signature = input_signature(
             listing,
             &format!("{}{input_sources:?}", source.settings_key()),
@@ -117,7 +118,7 @@ impl WorkflowRunner<'_> {
         self.commit_staging(staging, InputExtent::default())
     }
 
-    /// Commits the new rows if they pass the preflight checks. Results that rest on many records
+    /// Commits the new rows if they pass the preflight checks. Results that depend on many records
     /// are marked to be checked again.
     fn commit_staging(&self, staging: StagingTransaction, extent: InputExtent) -> Result<()> {
         let Self { plan, graph, store, .. } = self;
@@ -297,7 +298,7 @@ impl WorkflowRunner<'_> {
         self.chunkings().fold(0, |mask, (source_bit, _)| mask | source_bit)
     }
 
-    /// Returns the actions that read the input, as they depend on no other.
+    /// Returns the actions that have no dependencies, and so read the input.
     pub(super) fn root_actions(&self) -> impl Iterator<Item = &Action> {
         self.plan.actions.iter().filter(|action| action.needs.is_empty())
     }
@@ -313,7 +314,8 @@ impl WorkflowRunner<'_> {
         }
     }
 
-    /// Names the failed inputs, for a command that prints no summary of a run.
+    /// Warns about the input files that could not be read in full, for a command that prints no
+    /// summary of a run.
     pub(super) fn warn_of_failed_inputs(&self) -> Result<()> {
         let text = failed_inputs::describe(&self.store.failed_inputs()?);
         if !text.is_empty() {
@@ -336,8 +338,8 @@ fn fail_on_unreadable_files(mut problems: Vec<UserError>) -> Result<()> {
     Ok(())
 }
 
-/// Fails if a file has changed since `stamps` were taken, as the input's signature would then stand
-/// for other rows than were read.
+/// Fails if a file has changed since `stamps` were taken, as the input's signature would then not
+/// match the rows that were read.
 fn check_unchanged(files: &[InputFile], stamps: &[Option<(u64, SystemTime)>]) -> Result<()> {
     for (file, stamp) in files.iter().zip(stamps) {
         if size_and_mtime(file) != *stamp {
@@ -363,7 +365,7 @@ fn input_signature(listing: &InputListing, settings: &str, max_rows: u64) -> Dig
     for file in &listing.files {
         let content = File::open(&file.path)
             .and_then(|opened| Ok(blake3::Hasher::new().update_reader(opened)?.finalize()));
-        // The file's reader meets the same error, and reports it.
+        // An I/O error is only hashed here. Reading the file's rows later reports it.
         let content = content.map_or_else(|error| error.to_string(), |hash| hash.to_string());
         hasher.add_part(&file.name).add_part(content);
     }

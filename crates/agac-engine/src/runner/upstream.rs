@@ -1,9 +1,9 @@
 //! Stages the stored records of the workflows that this one reads (its *upstream* workflows) as
 //! input rows of this one.
 //!
-//! A record that failed or is unfinished there is staged too, with a *gap* in place of the missing
-//! output, so that it is counted here. The other store is read one row tree at a time: an input row
-//! with all the records that were made of it.
+//! A record that failed or is unfinished upstream is staged too, with a *gap* in place of the
+//! missing output, so that this workflow counts it. The other store is read one row tree at a time:
+//! an input row with all the records derived from it.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -41,7 +41,7 @@ struct UpstreamLink<'a> {
 struct UpstreamRow<'a> {
     guid: Uuid,
     source: &'a Value,
-    /// The outputs that the record brings along, by namespace.
+    /// The record's upstream outputs, by namespace.
     carried: Map<String, Value>,
     gaps: UpstreamGaps,
 }
@@ -129,8 +129,8 @@ fn local_file_name(name: &str, workflow: &str, staging: &StagingTransaction) -> 
     if staging.has_file(name) { format!("{workflow}/{name}") } else { name.to_owned() }
 }
 
-/// Restates an input file that another workflow could not read, since its rows are missing from
-/// this one too.
+/// Converts an upstream workflow's unreadable input file into a failed input of this workflow,
+/// since the file's rows are missing here too.
 fn to_local_failed_input(
     mut input: FailedInput,
     workflow: &str,
@@ -143,7 +143,8 @@ fn to_local_failed_input(
     input
 }
 
-/// A digest of what each linked action holds now, by action and record.
+/// A digest of the current output of each upstream action that this workflow reads, by action and
+/// record.
 #[derive(Default)]
 pub(super) struct UpstreamDigests(HashMap<String, HashMap<Uuid, Digest>>);
 
@@ -174,7 +175,7 @@ impl UpstreamDigests {
         results
     }
 
-    /// Whether `action` no longer holds what `input` was staged with.
+    /// Whether the output of the upstream `action` has changed since `input` was staged.
     pub(super) fn has_changed(&self, action: &str, input: &ActionInput) -> bool {
         let staged =
             input.upstream_namespaces().find(|(name, _)| *name == action).map(|(_, value)| value);
@@ -187,7 +188,7 @@ fn value_digest(value: Option<&Value>, gap: Option<&UpstreamGap>) -> Digest {
     DigestBuilder::new().add_part(json!([value, gap]).to_string()).finish()
 }
 
-/// What the linked actions hold for one record.
+/// The results of the upstream actions for one record.
 #[derive(Default)]
 struct UpstreamRecord<'a> {
     /// The ids of the records that it was split from.
@@ -198,7 +199,7 @@ struct UpstreamRecord<'a> {
 
 type UpstreamRecords<'a> = IndexMap<Uuid, UpstreamRecord<'a>>;
 
-/// Gathers what the linked actions, `nodes`, hold for each record of one row tree.
+/// Gathers the results of the upstream actions, `nodes`, for each record of one row tree.
 fn collect_records<'a>(
     tree: &'a RowTree,
     nodes: &[&Arc<ActionNode>],

@@ -1,7 +1,7 @@
 //! `agac worker`: does the remote tasks of distributed runs, for any workflow of its checkout.
 //!
-//! The process that holds a run, its *coordinator*, sends tasks through Temporal in groups called
-//! *chunks*. One thread here polls Temporal, and another runs the tasks.
+//! The process that owns a run's store, the *coordinator*, sends tasks through Temporal in groups
+//! called *chunks*. One thread here polls Temporal, and another runs the tasks.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
@@ -113,7 +113,7 @@ impl RemoteWorker {
             };
             match parse_chunk(&assignment.chunk) {
                 Err(error) => self.reject_assignment(&assignment, &error),
-                // It only asks whether a worker is there.
+                // An empty chunk only checks that a worker is listening.
                 Ok(chunk) if chunk.tasks.is_empty() => {}
                 Ok(chunk) => {
                     let queue = queues.entry(chunk.workflow.clone()).or_insert_with(|| {
@@ -137,7 +137,7 @@ impl RemoteWorker {
     }
 
     /// Does the chunks of one workflow. Each run gets new processes, as on one machine, since what
-    /// they have read may have changed. Runs that overlap share those of the later one.
+    /// they have read may have changed. Runs that overlap share the processes of the later run.
     async fn serve_workflow(&self, mut jobs: UnboundedReceiver<WorkerChunkJob>, own_queue: &str) {
         let mut next = None;
         let mut sessions = HashMap::new();
@@ -198,8 +198,8 @@ impl RemoteWorker {
         Ok(plan)
     }
 
-    /// Runs jobs until it is idle, or gets a job of a run that is not among `sessions`. It returns
-    /// that job with its plan.
+    /// Runs jobs until the worker is idle, or until a job arrives from a run that is not in
+    /// `sessions`. In the second case, returns that job with its plan.
     async fn run_jobs(
         &self,
         plan: &Plan,
@@ -255,7 +255,8 @@ async fn run_chunk(
         Some((_, Some((action, RemoteTask::Function(_))))) => action.process_count(),
         _ => chunk.tasks.len().max(1),
     };
-    // What is left when the results fill half of the payload goes back to the coordinator.
+    // Once the results fill half of the payload limit, no more tasks start. The remaining tasks go
+    // back to the coordinator.
     let output_bytes = Cell::new(results.borrow().output_bytes());
     let is_failing = Cell::new(false);
     let may_start_task = || {
@@ -290,8 +291,8 @@ fn parse_task<'a>(plan: &'a Plan, json: &RawValue) -> Option<(&'a Action, Remote
     Some((action, task))
 }
 
-/// Serializes a task's output, or a marker in its place if it does not fit the chunk's payload, of
-/// which `used_bytes` are taken.
+/// Serializes a task's output, or a marker if the output does not fit in the chunk's payload.
+/// `used_bytes` is the size of the outputs that are already in the payload.
 fn encode_output(output: &RemoteOutput, used_bytes: usize, task_count: usize) -> Box<RawValue> {
     let Ok(encoded) = to_raw_value(output) else { return Box::default() };
     let size = encoded.get().len();

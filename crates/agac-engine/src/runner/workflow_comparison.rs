@@ -1,5 +1,5 @@
-//! Compares stored results with the workflow as it is now, for a command that only reads, so that
-//! it shows as outdated whatever the next run would do again.
+//! Compares stored results with the workflow as it is now, so that a read-only command can show
+//! which results the next run would redo.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,12 +18,13 @@ use super::{file_changes, upstream};
 use crate::actions::redo_reason;
 
 pub struct WorkflowComparison {
-    /// The stored graph, with today's definitions.
+    /// The stored graph, with the actions' current definitions.
     pub graph: WorkflowGraph,
-    /// The present plan. It is `None` if the workflow does not pass its checks, so that edits
-    /// cannot be seen.
+    /// The present plan. It is `None` if the workflow does not pass its checks, in which case edits
+    /// cannot be detected.
     pub plan: Option<Arc<Plan>>,
-    /// The actions whose results come from a server that a variable named, which is not set here.
+    /// The actions whose results come from a server that was chosen by an environment variable that
+    /// is not set now.
     pub from_unnamed_server: Vec<String>,
 }
 
@@ -74,9 +75,11 @@ pub fn compare_with_workflow(
     Ok(WorkflowComparison { graph, plan: Some(plan), from_unnamed_server })
 }
 
-/// Gives a stored node the present settings that its tasks are compared with when they are read.
+/// Copies the action's current settings into its stored node. Stored tasks are compared with these
+/// settings when they are read.
 fn update_node(node: &mut ActionNode, action: &Action) {
-    // A sandbox run stores the definition that it made, beside the one that it made it from.
+    // A sandbox run stores a mocked definition together with the original. Keep the mocked one
+    // while the original is unchanged.
     if node.original_definition != Some(action.definition) {
         node.definition = action.definition;
     }
@@ -88,8 +91,8 @@ fn update_node(node: &mut ActionNode, action: &Action) {
     }
 }
 
-/// Outdates the actions that read the state after a `changed` action, or one below it, has set it.
-/// They need not depend on that action, so nothing else would outdate them.
+/// Outdates the actions that read the state after a `changed` action, or one that depends on it,
+/// has set it. They need not depend on that action, so nothing else would outdate them.
 fn outdate_state_readers(store: &mut Store, plan: &Plan, mut changed: BTreeSet<usize>) {
     for action in &plan.actions {
         if action.needs.iter().any(|need| changed.contains(need)) {
@@ -104,8 +107,8 @@ fn outdate_state_readers(store: &mut Store, plan: &Plan, mut changed: BTreeSet<u
     }
 }
 
-/// Builds the test of each stored task against what no definition covers, such as `on_exhausted`
-/// and the results of the workflows that this one reads.
+/// Builds the check that finds stored tasks outdated by things outside the action's definition,
+/// such as `on_exhausted` and the results of the workflows that this one reads.
 fn build_task_check(plan: Arc<Plan>, graph: &WorkflowGraph, project: &Project) -> OutdatedCheck {
     let position =
         |node: &Arc<ActionNode>| plan.actions.iter().position(|action| action.name == node.name);

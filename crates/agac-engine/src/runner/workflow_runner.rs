@@ -17,15 +17,14 @@ use crate::distributed::TemporalClient;
 use crate::event::{Event, EventSink};
 use crate::workers::PythonWorkers;
 
-/// A run of one workflow, which this process holds the lock on. It owns the store, the worker
-/// processes and the async runtime.
+/// Runs one workflow. It owns the locked store, the worker processes and the async runtime.
 pub struct WorkflowRunner<'a> {
     pub(super) context: &'a ProjectContext,
     pub(super) plan: &'a Plan,
     pub(super) options: &'a RunOptions,
     pub(super) graph: WorkflowGraph,
-    /// Listens for a request to stop. It comes before `store`, so that it is dropped while the run
-    /// is still held.
+    /// Listens for a request to stop. This field is declared before `store`, so that it is dropped
+    /// while the store is still locked.
     _stop_watch: StopListener,
     pub(super) store: Store,
     pub(super) events: EventSink,
@@ -43,14 +42,15 @@ pub struct WorkflowRunner<'a> {
 impl Drop for WorkflowRunner<'_> {
     fn drop(&mut self) {
         self.runtime.block_on(futures::future::join(self.python.close(), self.mcp_servers.close()));
-        // No result rests on what is left, such as the files that exit handlers wrote.
+        // Errors are ignored, because no result depends on these last file accesses, such as the
+        // writes of exit handlers.
         let _ = self.store_observations();
         let _ = self.store.snapshot_written_databases(&ProjectFiles::from_plan(self.plan));
     }
 }
 
 impl<'a> WorkflowRunner<'a> {
-    /// Opens the workflow's store for writing. Cancelling `interrupt` ends the work in good order:
+    /// Opens the workflow's store for writing. Cancelling `interrupt` stops the work gracefully:
     /// calls in flight are finished and stored.
     pub fn open(
         context: &'a ProjectContext,
@@ -73,7 +73,8 @@ impl<'a> WorkflowRunner<'a> {
         interrupt: CancellationToken,
     ) -> Result<Self> {
         let store = Store::open_for_writing(location)?;
-        // One thread is enough for thousands of calls a second, and the cheapest for each.
+        // One thread is enough for thousands of calls a second, and has the least overhead per
+        // call.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let remote_connection = match &options.remote_workers {
             Some(workers) => Some(
