@@ -1,4 +1,5 @@
-//! Gives the tools of the assistant and of agent actions their answers from the API.
+//! Implements [`ProjectCommands`] with this API, so that the tools of the assistant and of agent
+//! actions can query the project.
 
 use std::io::Write;
 use std::process::Command;
@@ -28,7 +29,7 @@ impl ProjectCommands for ProjectContext {
     }
 
     fn query(&self, query: ProjectQuery) -> BoxFuture<'static, Result<QueryAnswer>> {
-        let answering = query_in_background(
+        let pending_query = query_in_background(
             self.root().to_owned(),
             self.location().workflows_dir.clone(),
             ProjectContext::new,
@@ -36,7 +37,7 @@ impl ProjectCommands for ProjectContext {
             |api, out| answer(api, query, out),
         );
         async move {
-            let output = answering.await?;
+            let output = pending_query.await?;
             let mut text = output.messages + &String::from_utf8_lossy(&output.data);
             if matches!(output.result, Ok(None)) {
                 text += "\n[The rest is left out.]";

@@ -1,4 +1,4 @@
-//! Runs a query on a thread of its own, for a front that serves other requests meanwhile.
+//! Runs a query on a thread of its own, for a caller that serves other requests meanwhile.
 //!
 //! The project is opened afresh for each query, so that it sees the files and `.env` as they are.
 
@@ -19,7 +19,8 @@ use crate::context::ProjectContext;
 use crate::event::Event;
 use crate::stepping::coded_error_json;
 
-/// The stack of a main thread, for which the limits on nested input are chosen.
+/// The query thread's stack size. It matches a main thread's, which the limits on nested input
+/// assume.
 const STACK_BYTES: usize = 8 << 20;
 
 /// Where a query writes its data. A write fails once the data is too long or nobody waits for it,
@@ -37,7 +38,8 @@ impl CappedOutput {
         Ok(writeln!(self)?)
     }
 
-    /// Writes the answer of a query on stepped runs, or else its error with a code for scripts.
+    /// Writes `answer` as JSON. An error is written as JSON with a code for scripts, and is also
+    /// returned.
     pub fn write_coded_json(&mut self, answer: Result<impl Serialize>) -> Result<()> {
         match answer {
             Ok(value) => self.write_json(&value),
@@ -69,16 +71,16 @@ impl Write for CappedOutput {
 
 /// All that a query produced.
 pub struct QueryOutput<T> {
-    /// What it wrote. If that is longer than the limit, the rest is missing.
+    /// What the query wrote. If that is longer than the limit, the rest is missing.
     pub data: Vec<u8>,
     /// Its notices and its error, as a command would print them.
     pub messages: String,
-    /// What it returned, or `None` if it was ended at the limit.
+    /// What the query returned, or `None` if it was stopped at the size limit.
     pub result: Result<Option<T>, UserError>,
 }
 
-/// Opens the project around `folder`, and calls `query` on it. Dropping the future ends the query
-/// at its next write, or at once if it is importing a TypeScript workflow.
+/// Opens the project that contains `folder`, and calls `query` on it. Dropping the future ends the
+/// query at its next write, or at once if it is importing a TypeScript workflow.
 pub async fn query_in_background<T: Send + 'static>(
     folder: PathBuf,
     workflows_dir: Option<PathBuf>,

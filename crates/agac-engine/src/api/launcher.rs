@@ -1,7 +1,8 @@
-//! Starts a long run as an `agac` process of its own, which can be stopped apart from its front.
+//! Starts a long run as an `agac` process of its own, which can be stopped independently of the
+//! caller.
 //!
-//! The page, the MCP server and the assistant all start runs here. Each adds its own streams and
-//! decides whether the process may outlive it.
+//! The page, the MCP server and the assistant all start runs here. Each sets up the process's
+//! output streams and decides whether the process may outlive it.
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -63,7 +64,8 @@ impl Launcher {
         let mut command = Command::new(program);
         command.current_dir(&self.project_dir).stdin(Stdio::null());
         command.env("NO_COLOR", "1").env_remove("CLICOLOR_FORCE");
-        // The front reads the exit code, so the project's `.env` must not make it lenient.
+        // The caller reads the exit code, so the project's `.env` must not select lenient exit
+        // codes.
         command.env("AGAC_EXIT_CODES", "");
         command.arg("--log-format=text");
         if let Some(folder) = &self.workflows_dir {
@@ -73,7 +75,7 @@ impl Launcher {
         if !line.positionals.is_empty() {
             command.arg("--").args(&line.positionals);
         }
-        // A Ctrl-C in the front's terminal must not reach the run.
+        // A Ctrl-C in the caller's terminal must not reach the run.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         Ok(command)

@@ -1,8 +1,10 @@
-//! The typed API that the commands, the web page, the MCP server and the assistant call.
+//! The typed API that the commands, the web page, the MCP server and the assistant share. Not
+//! everything goes through it: `clean`, `batch`, `doctor`, foreground runs and the page's search
+//! index use the runner or the store directly.
 //!
-//! A front opens a [`ProjectApi`] and calls its methods. They return data and print nothing;
-//! warnings go to the callback that the front gave. A front that must stay responsive runs a query
-//! with [`query_in_background`], and starts a long run as a process with the [`Launcher`].
+//! A caller opens a [`ProjectApi`] and calls its methods. They return data and print nothing;
+//! warnings go to the callback that the caller supplied. A caller that must stay responsive runs a
+//! query with [`query_in_background`], and starts a long run as a process with the [`Launcher`].
 
 mod assistant;
 mod background;

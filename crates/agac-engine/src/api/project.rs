@@ -1,4 +1,4 @@
-//! The entry point of the API: an open project, in which a front finds and compiles workflows.
+//! The entry point of the API: an open project, in which a caller finds and compiles workflows.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail};
 use crate::context::ProjectContext;
 use crate::stepping::{SteppedRuns, SteppingError};
 
-/// Something that a call has to say besides its result.
+/// A message that an API call reports in addition to its result.
 pub enum ApiNotice<'a> {
     /// The errors and warnings of a check.
     Findings(&'a Findings),
@@ -57,7 +57,7 @@ impl ProjectApi {
         (self.on_notice)(notice);
     }
 
-    /// The project's files as they are now. It is an error if the folder is no project.
+    /// The project's files as they are now. It is an error if the folder is not a project.
     pub fn project(&self) -> Result<Project> {
         let project = self.context.project();
         if !project.exists() {
@@ -69,7 +69,7 @@ impl ProjectApi {
         Ok(project)
     }
 
-    /// Checks a workflow and builds its plan. The findings go out as a notice.
+    /// Checks a workflow and builds its plan. Errors and warnings are sent to the notice callback.
     pub fn compile(&self, name: &str, options: &CompileOptions) -> Result<Arc<Plan>> {
         let project = self.project()?;
         let user_code = resolve_user_code(&project, options.user_code.as_deref())?;
@@ -90,8 +90,8 @@ impl ProjectApi {
         bail!(UserError::invalid(message))
     }
 
-    /// Finds a workflow or a stepped run by `name`. In what it returns, `io_dir` is the folder of
-    /// the results: the stepped run's own, or the sandbox's if the project was opened for that.
+    /// Finds a workflow or a stepped run by `name`. In the result, `io_dir` is the folder of the
+    /// results: the stepped run's own, or the sandbox's if the project was opened for that.
     pub fn find_results_dir(&self, project: &Project, name: &str) -> Result<WorkflowDir> {
         if SteppedRuns::is_run_id(name) && project.workflow(name).is_err() {
             let run = SteppedRuns::new(&project.root).find(Some(name))?;
@@ -114,7 +114,8 @@ impl ProjectApi {
     }
 }
 
-/// A workflow's name, given that or, as Agent Actions allows, the path of its file or folder.
+/// Returns the workflow's name from `written`, which is either the name or, for compatibility with
+/// Agent Actions, the path of the workflow's file or folder.
 pub fn workflow_name(written: &str) -> &str {
     let path = Path::new(written);
     let is_file = path.extension().is_some_and(|end| end == "yml" || end == "yaml");
@@ -122,7 +123,8 @@ pub fn workflow_name(written: &str) -> &str {
     name.and_then(|name| name.to_str()).unwrap_or(written)
 }
 
-/// Finds the folder that `flag` names: from the working directory, else from the project's root.
+/// Resolves `written`, the folder given to `flag`, against the working directory and then against
+/// the project's root.
 pub fn resolve_folder_flag(project: &Project, flag: &str, written: &Path) -> Result<PathBuf> {
     let candidates = [project.working_dir.join(written), project.root.join(written)];
     candidates.into_iter().find(|folder| folder.is_dir()).with_context(|| {

@@ -1,4 +1,5 @@
-//! Checks workflows without a key, a call or a write, as `agac validate` does.
+//! Checks workflows without needing an API key, calling a model or writing results, as
+//! `agac validate` does.
 
 use std::path::PathBuf;
 
@@ -58,7 +59,7 @@ pub struct FindingList {
 }
 
 impl FindingList {
-    /// Adds findings. Those without a place of their own are put at the start of `default_file`.
+    /// Adds findings. Those without a source location are put at the start of `default_file`.
     pub fn append(&mut self, findings: Findings, default_file: &str) {
         let known_count = self.with_source.as_slice().len();
         self.with_source.append(findings);
@@ -68,8 +69,8 @@ impl FindingList {
     }
 }
 
-/// A finding for programs. Lines and columns count from 1, columns in characters, and the end lies
-/// just past the last character.
+/// A finding (an error or a warning) in machine-readable form. Lines and columns count from 1,
+/// columns in characters, and the end lies just past the last character.
 #[derive(Serialize)]
 pub struct LocatedFinding {
     pub code: &'static str,
@@ -130,7 +131,8 @@ impl ProjectApi {
             workflows.push(WorkflowValidation { name, valid, actions, errors, warnings });
         }
 
-        // An error may hide what a workflow uses.
+        // Unused files are reported only if every workflow compiled, since an error may hide which
+        // files a workflow uses.
         let mut unused_count = 0;
         if is_whole_project && workflows.iter().all(|workflow| workflow.actions.is_some()) {
             let unused = usage.unused_findings(&project);

@@ -40,7 +40,7 @@ struct WorkflowEntry {
     name: String,
     version: Option<String>,
     description: Option<String>,
-    /// `global` for a workflow of the home folder, and else `local`.
+    /// `global` for a workflow in the user's home folder, otherwise `local`.
     scope: &'static str,
     path: String,
     /// Why the workflow fails its checks.
@@ -64,7 +64,7 @@ pub struct WorkflowDetails {
 }
 
 impl ProjectApi {
-    /// The workflows of the project and of the home folder, broken ones too.
+    /// The workflows of the project and of the home folder, including broken ones.
     pub fn list_workflows(&self) -> WorkflowList {
         let project = self.context().project();
         let mut entries = Vec::new();

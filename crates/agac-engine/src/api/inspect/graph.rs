@@ -31,7 +31,7 @@ fn dependents<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     below.map(|other| other.name.as_str()).collect()
 }
 
-/// Returns the view of all actions, or of `only` the one that is named.
+/// Returns the view of all actions, or of just the action named by `only`.
 pub fn dependencies_view(plan: &Plan, only: Option<&str>) -> Result<PlanView> {
     let only = only.map(|name| find_action(plan, name)).transpose()?;
     let chosen = only.map_or(&plan.actions[..], std::slice::from_ref);

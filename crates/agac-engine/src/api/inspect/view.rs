@@ -1,4 +1,4 @@
-//! The answer that every view of a plan gives.
+//! The result type of the views of a plan (a compiled workflow).
 
 use agac_base::text::escape_controls;
 use serde::Serialize;
@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::api::report::Report;
 
-/// One view of a plan, for people and for programs.
+/// One view of a plan, as text and as JSON.
 #[derive(Serialize)]
 #[serde(transparent)]
 pub struct PlanView {

@@ -24,7 +24,7 @@ struct ActionDispositions {
     dispositions: DispositionCounts,
     /// The number of records that came to the action.
     total: u64,
-    /// The number of records that it gave, which is more if it splits them.
+    /// The number of records that the action produced, which can exceed `total` if it splits them.
     records: u64,
 }
 

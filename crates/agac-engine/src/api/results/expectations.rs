@@ -1,4 +1,5 @@
-//! Lists the `expect` rules of a workflow, and counts how the stored outputs fared against them.
+//! Lists the `expect` rules of a workflow, and counts the stored outputs that passed and failed
+//! them.
 
 use std::sync::Arc;
 
@@ -44,7 +45,7 @@ struct ActionScore {
     verdicts: VerdictCounts,
     /// The number of records that a run has yet to finish.
     waiting: u64,
-    /// Whether any record came to the action, or was filtered on the way.
+    /// Whether the stored run has this action and at least one input row.
     is_reached: bool,
 }
 
@@ -55,7 +56,7 @@ impl ProjectApi {
         Ok(RuleList { workflow: name.to_owned(), plan, actions })
     }
 
-    /// Stored verdicts stay readable while the workflow's files are broken.
+    /// Counts the stored verdicts. This also works while the workflow's files are broken.
     pub fn expectation_report(
         &self,
         name: &str,
@@ -95,7 +96,7 @@ impl ProjectApi {
     }
 }
 
-/// The actions that have an `expect` block, or of them the one that is named.
+/// The actions that have an `expect` block, narrowed to `only` if that is given.
 fn actions_with_rules(plan: &Plan, only: Option<&str>) -> Result<Vec<ActionId>> {
     let names: Vec<_> = plan.actions.iter().map(|action| action.name.as_str()).collect();
     if let Some(name) = only
@@ -120,7 +121,8 @@ fn add_stored_verdicts(results: &StoredResults, scores: &mut [ActionScore]) -> R
         let tree = tree?;
         for (score, node, is_on_path) in &mut stored_actions {
             score.is_reached = true;
-            // A record that an outdated guard filtered above may yet arrive.
+            // Earlier actions count too: a record that an outdated guard filtered there may still
+            // reach this action.
             let path = graph.nodes.iter().filter(|other| is_on_path[other.id]);
             let waiting = path.map(|other| count_waiting(tree.steps(other))).max();
             score.waiting += waiting.unwrap_or(0) as u64;
@@ -214,7 +216,7 @@ fn rules_text(action: &str, expect: &Expectations) -> String {
 }
 
 impl ExpectationReport {
-    /// Fails unless the results are whole and current, and at least `percent` of each action's
+    /// Fails unless the results are complete and current, and at least `percent` of each action's
     /// records passed.
     pub fn check_pass_rate(&self, percent: f64) -> Result<()> {
         if let Some(doubt) = &self.doubt {

@@ -152,7 +152,7 @@ impl RecordExport<'_> {
     }
 }
 
-/// Declares the fields of `node` that `path` leads to: all of them, or one that is no object.
+/// Declares the fields of `node` that `path` leads to: all of them, or one that is not an object.
 fn declare_columns_at_path(columns: &mut ExportColumns, path: &str, node: &ActionNode) {
     let namespace = format!("content.{}", node.name);
     for (field, schema) in &node.fields {

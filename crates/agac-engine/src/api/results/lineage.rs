@@ -15,7 +15,8 @@ use crate::output::Lineage;
 pub struct RecordIdPrefix(String);
 
 impl RecordIdPrefix {
-    /// Also takes the name of a record's file, and its `node_id`, which end with the id.
+    /// Parses an id or its prefix. A record's file name and its `node_id` are also accepted, since
+    /// both end with the id.
     pub fn parse(written: &str) -> Result<Self, &'static str> {
         let id = written.trim().trim_end_matches(".json").rsplit(['/', '\\', '_']).next();
         let digits = id.unwrap_or_default().replace('-', "").to_ascii_lowercase();

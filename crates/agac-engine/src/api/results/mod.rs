@@ -1,7 +1,7 @@
 //! Queries on what runs have stored. They only read, and work while a run is going on and while a
 //! workflow's files are broken.
 //!
-//! Wherever a query takes a workflow's name, the id of a stepped run will do too.
+//! Wherever a query takes a workflow's name, it also accepts the id of a stepped run.
 
 mod changes;
 mod dispositions;

@@ -14,7 +14,8 @@ pub const DEFAULT_PAGE_SIZE: usize = 10;
 
 pub struct RecordPage {
     pub records: Vec<Arc<Record>>,
-    /// The number of records before the page. It is less than the offset if there are no more.
+    /// The number of records before the page. It is less than the offset if the offset is past the
+    /// end.
     pub skipped: u64,
     /// The offset of the next page, if there is one.
     next_offset: Option<usize>,
@@ -34,15 +35,15 @@ impl RecordPage {
 
 impl StoredResults {
     pub fn page(&self, action: &str, offset: usize, limit: usize) -> Result<RecordPage> {
-        let mut all = self.store.records(&self.graph, self.graph.find(action)?)?;
-        // `Iterator::skip` would pass over an error too.
+        let mut remaining = self.store.records(&self.graph, self.graph.find(action)?)?;
+        // `Iterator::skip` would silently discard errors.
         let mut skipped = 0;
-        for record in all.by_ref().take(offset) {
+        for record in remaining.by_ref().take(offset) {
             record?;
             skipped += 1;
         }
-        let records = all.by_ref().take(limit).collect::<Result<_>>()?;
-        let next_offset = all.next().map(|_| offset.saturating_add(limit));
+        let records = remaining.by_ref().take(limit).collect::<Result<_>>()?;
+        let next_offset = remaining.next().map(|_| offset.saturating_add(limit));
         Ok(RecordPage { records, skipped, next_offset })
     }
 }

@@ -25,22 +25,22 @@ impl StoredResults {
     }
 }
 
-/// What a reader knows of the workflow as it is now.
+/// The workflow as it is now, with which stored results were compared.
 #[derive(Default)]
 pub(super) struct CurrentWorkflow {
-    /// The plan, except for a stepped run and for a workflow that does not pass its checks.
+    /// The plan. It is `None` for a stepped run and for a workflow that does not pass its checks.
     pub(super) plan: Option<Arc<Plan>>,
     /// Why results may be outdated although they are not marked so.
     pub(super) doubt: Option<String>,
 }
 
-/// What to say of a workflow that has no results.
+/// Returns the note to show for a workflow that has no results.
 pub fn not_run_note(name: &str) -> String {
     format!("`{name}` has not run yet. `agac run -a {name}` starts it.")
 }
 
 impl ProjectApi {
-    /// The results, with those marked that the workflow's present files have outdated.
+    /// Opens the results, and marks those that are outdated by changes since the last run.
     pub fn results(&self, name: &str) -> Result<StoredResults> {
         let (results, _) = self.compare_results(name)?;
         let failed = results.store.failed_inputs()?;
@@ -61,7 +61,7 @@ impl ProjectApi {
     /// The results with the outdated ones marked, and the workflow that they were compared with.
     pub(super) fn compare_results(&self, name: &str) -> Result<(StoredResults, CurrentWorkflow)> {
         let results = self.results_of_last_run(name)?;
-        // The finished work of a stepped run stands whatever is edited.
+        // The finished work of a stepped run stays valid even if the workflow is edited.
         if results.graph.nodes.iter().any(|node| node.keeps_results()) {
             return Ok((results, CurrentWorkflow::default()));
         }

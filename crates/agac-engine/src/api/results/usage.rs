@@ -38,7 +38,7 @@ pub struct UsageReport {
     unpriced_models: BTreeSet<String>,
 }
 
-/// What some calls have in common, and what they came to.
+/// A group of calls: the labels that they share, and their totals.
 struct UsageRow {
     labels: Vec<Value>,
     totals: CallTotals,
@@ -105,7 +105,7 @@ fn find_run(runs: &[StoredInvocation], wanted: &str) -> Option<i64> {
     found.map(|run| run.id)
 }
 
-/// The rows are in the workflow's order. Actions that it no longer has come last.
+/// Returns a row for each action and model, in the workflow's order. Removed actions come last.
 fn rows_by_action(graph: &WorkflowGraph, spending: &[RunSpending]) -> Vec<UsageRow> {
     let mut sums = BTreeMap::<_, CallTotals>::new();
     for (_, SpendingGroup { action, purpose, vendor, model, is_batched, spent }) in spending {
@@ -126,10 +126,10 @@ fn row_of_run(run: StoredInvocation, spending: &[RunSpending]) -> UsageRow {
         Some((whole_seconds, _)) => format!("{whole_seconds}Z"),
         None => run.started_at,
     };
-    let own = spending.iter().filter(|(run_id, _)| *run_id == run.id);
+    let run_spending = spending.iter().filter(|(run_id, _)| *run_id == run.id);
     UsageRow {
         labels: vec![run.id.into(), run.command.into(), started.into(), run.status.into()],
-        totals: own.map(|(_, group)| group.spent).sum(),
+        totals: run_spending.map(|(_, group)| group.spent).sum(),
     }
 }
 

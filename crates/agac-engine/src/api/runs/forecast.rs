@@ -16,7 +16,7 @@ use crate::runner::dry_run;
 use crate::scheduler::EngineSettings;
 
 impl ProjectApi {
-    /// Returns `None` if `stop` was cancelled before the forecast was whole.
+    /// Estimates a run's work and cost. Returns `None` if `stop` was cancelled first.
     pub fn forecast(
         &self,
         plan: &Plan,

@@ -1,8 +1,8 @@
-//! The steps of a run, for a front that does the work in its own process.
+//! The steps of a run, for a caller that does the work in its own process.
 //!
-//! A front compiles the plans with [`ProjectApi::compile_for_run`], turns the user's choice into
-//! settings with [`RunSelection::resolve`], and opens a [`WorkflowRunner`] on each plan. It supplies
-//! the sink that shows progress and the token that stops the run.
+//! The caller compiles the plans with [`ProjectApi::compile_for_run`], turns the user's choice into
+//! settings with [`RunSelection::resolve`], and opens a [`WorkflowRunner`] on each plan. It
+//! supplies the sink that shows progress and the token that stops the run.
 //!
 //! [`ProjectApi::compile_for_run`]: super::ProjectApi::compile_for_run
 //! [`WorkflowRunner`]: crate::runner::WorkflowRunner

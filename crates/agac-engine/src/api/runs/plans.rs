@@ -1,4 +1,4 @@
-//! Compiles the plans of a run, and checks their keys before any record is sent.
+//! Compiles the plans of a run, and checks their models' API keys before any record is sent.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,7 +27,7 @@ pub struct PlanRequest {
     pub state_overlay: StateValues,
     /// Whether models will be called, so that their keys must be set.
     pub calls_models: bool,
-    /// Whether workers on other machines do the work. They hold the keys then.
+    /// Whether workers on other machines do the work. If so, only the workers need the keys.
     pub is_distributed: bool,
     /// In the sandbox, a preset or a scenario file.
     pub scenario: Option<String>,
@@ -56,8 +56,9 @@ impl ProjectApi {
         self.compile(name, &options)
     }
 
-    /// A scenario file names the actions of one workflow, so the workflows that are linked to it
-    /// keep their own. A preset applies to all.
+    /// Returns the sandbox options for one workflow. A scenario file applies only to the workflow
+    /// that the user named (`is_named`), so linked workflows keep their own scenarios. A preset
+    /// applies to all workflows.
     pub fn sandbox_options(
         &self,
         scenario: Option<&str>,

@@ -1,4 +1,5 @@
-//! Redoes a workflow's failed records, or marks some of them as filtered for good.
+//! Redoes a workflow's failed records, or marks some of them as filtered, so that they are not
+//! retried.
 
 use std::collections::HashSet;
 
@@ -16,16 +17,17 @@ use crate::scheduler::EngineSettings;
 pub struct RetryRequest {
     pub workflow: String,
     pub selection: RetrySelection,
-    /// How often to go over the failed records, for as long as each pass fixes some.
+    /// The most passes over the failed records. Retrying ends earlier if a pass fixes none.
     pub max_passes: u32,
     /// Whether to give up the open batches, and send their requests again.
     pub abandons_batches: bool,
-    /// Whether the command stays until the open batches are finished.
+    /// Whether the command waits until the open batches are finished.
     pub waits_for_batches: bool,
 }
 
 impl ProjectApi {
-    /// Returns `None` if there was nothing to retry and the workflow is done.
+    /// Redoes the failed records that `request` selects. Returns `None` if there was nothing to
+    /// retry and the workflow is done.
     pub fn retry(
         &self,
         runner: &WorkflowRunner,

@@ -23,11 +23,12 @@ const MAX_QUOTED_CHARS: usize = 60;
 
 #[derive(Default)]
 pub struct RunSelection {
-    /// The actions to run: `a`, `a+` with those below it, `+a` with those above. Empty means all.
+    /// The actions to run: `a`, `a+` with its dependents, `+a` with its dependencies. Empty means
+    /// all.
     pub select: Vec<String>,
     /// Whether to pay for every call again.
     pub fresh: bool,
-    /// The actions to pay for again, with those below them.
+    /// The actions to pay for again, with their dependents.
     pub rerun: Vec<String>,
     /// A guard expression that narrows `rerun` to some records.
     pub condition: Option<String>,
@@ -38,7 +39,8 @@ pub struct RunSelection {
 }
 
 impl RunSelection {
-    /// Returns `settings` with the chosen actions and limits, and what to get new answers for.
+    /// Returns `settings` with the chosen actions and limits, and the work to redo with new model
+    /// calls.
     pub fn resolve(
         &self,
         plan: &Plan,
@@ -65,7 +67,8 @@ impl RunSelection {
         })
     }
 
-    /// `is_selected` has a flag for each action, if only some are to run.
+    /// Decides which work to redo. `is_selected` has a flag for each action, if only some are to
+    /// run.
     fn redo_request(
         &self,
         plan: &Plan,

@@ -40,7 +40,7 @@ struct SteppedRunEntry {
     active: bool,
 }
 
-/// Where a stepped run stands after one command.
+/// The status of a stepped run after one command.
 pub struct StepOutcome {
     pub snapshot: SteppedRunSnapshot,
     /// The actions that did work in this command.
@@ -117,14 +117,14 @@ impl ProjectApi {
         if matches!(started, Ok(true)) {
             self.stepped_runs().activate(run)?;
         } else {
-            // A folder that cannot be removed is passed over later, as it has no `run.json`.
+            // A folder that cannot be removed is ignored later, as it has no `run.json`.
             let _ = std::fs::remove_dir_all(&run.folder);
         }
         started
     }
 
-    /// Compiles the plan of a run that has been started. The run keeps to the workflow's folder
-    /// that it was started from, wherever that was found.
+    /// Compiles the plan of a run that has been started. It uses the workflow folder that the run
+    /// was started from, even if a search by name would now find another.
     pub fn compile_stepped_run(
         &self,
         run: &SteppedRun,
