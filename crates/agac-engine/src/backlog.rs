@@ -36,7 +36,7 @@ pub(crate) fn channel() -> (BacklogSender, BacklogReceiver) {
 }
 
 impl BacklogSender {
-    /// Queues those of the records that get a file of their own, once there is room. An entry that
+    /// Waits for room, then queues the records that get their own file in `target/`. An entry that
     /// is larger than the whole queue waits until the queue is empty.
     pub(crate) async fn send(
         &self,

@@ -1,5 +1,6 @@
-//! All that belongs to one open project: its place, its variables, its Node worker, and whether its
-//! code runs in the sandbox. None of it is global, so several projects can be open at once.
+//! The state of one open project: its location, its environment variables, its Node worker, and
+//! whether its code runs in the sandbox. None of it is global, so several projects can be open at
+//! once.
 //!
 //! The context is also the [`LoadHost`], through which loading a workflow reaches Node and the
 //! user's assistant settings.
@@ -50,7 +51,7 @@ impl ProjectContext {
         Self { location, isolation, node_worker }
     }
 
-    /// Returns the same project, with its workflows looked for in another place.
+    /// Returns the same project, but with another folder in which to look for workflows.
     pub(crate) fn with_workflows_dir(&self, workflows_dir: Option<PathBuf>) -> Self {
         Self { location: self.location.with_workflows_dir(workflows_dir), ..self.clone() }
     }
@@ -98,8 +99,7 @@ impl ProjectContext {
         Project::with_host(&self.location, Arc::new(self.clone()))
     }
 
-    /// Ends the Node worker and deletes the sandbox's copy. Both come back if they are needed
-    /// again.
+    /// Ends the Node worker and deletes the sandbox's copy. Both are created again on demand.
     pub fn close(&self) {
         self.node_worker.close();
         self.isolation.close();

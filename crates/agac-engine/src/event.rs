@@ -10,14 +10,14 @@ use agac_workflow::plan::ActionId;
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// The input is staged, and work begins.
+    /// The input has been read into the store, and work begins.
     Started { rows: u64, files: usize },
-    /// One input row brings this many records to an action: none if it ended above, several if it
-    /// was split.
+    /// One input row brings this many records to an action: none if an earlier action stopped it,
+    /// several if it was split.
     RecordsArrived { action: ActionId, records: usize },
     /// A task has no stored outcome that is still valid, so it is about to be done.
     TaskDue { action: ActionId, why: DueReason },
-    /// A dry run has come to a call that has no stored answer. `text` is all that the model would
+    /// A dry run has reached a call that has no stored answer. `text` is all that the model would
     /// read, or `None` if the call is already in a batch.
     UncachedCall { action: ActionId, text: Option<String> },
     /// A record has its outcome at an action.
@@ -33,7 +33,8 @@ pub enum Event {
     Prompt { action: ActionId, text: String },
     /// Something that the user should know. Repeats of one text are shown once.
     Warning(String),
-    /// A line that one of the project's functions printed.
+    /// A line that one of the project's functions printed. The link to a review is also sent this
+    /// way, because a run's `--quiet` does not hide this event.
     FunctionOutput(String),
     /// A remark on the run's progress, for example that a model is being loaded.
     Note(String),
@@ -64,7 +65,7 @@ pub enum DueReason {
 /// quick.
 pub type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
 
-/// Returns a sink for the notices of the model transport, which passes them on as events.
+/// Returns a sink that forwards the model transport's notices as events.
 pub(crate) fn notices_to(events: EventSink) -> NoticeSink {
     Arc::new(move |notice| {
         events(match notice {

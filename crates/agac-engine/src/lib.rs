@@ -1,10 +1,10 @@
-//! The engine that runs workflows, and the API through which every front uses it.
+//! The engine that runs workflows, and the API that agac's user interfaces call.
 //!
-//! This crate is internal to agac, and promises no stable interface. A front, such as the command
+//! This crate is internal to agac, and promises no stable interface. A caller, such as the command
 //! line, the web page or the MCP server, starts at [`api`].
 //!
 //! - [`api`] has the typed queries and commands for one project.
-//! - [`context`] holds what belongs to an open project: its place, variables and workers.
+//! - [`context`] holds an open project's location, environment variables and Node worker.
 //! - [`runner`] takes a plan through a run, from reading its input to writing its results.
 //! - [`scheduler`] decides which task runs when. A task is one action's work on one record.
 //! - [`actions`] does a task: a model call, a tool, an agent or a review.

@@ -97,7 +97,7 @@ impl GraphLanes {
             |lane: &Option<usize>| lane.is_none_or(|id| last_dependents[id] == action.id);
         let first_dependency = sources.iter().position(is_dependency);
         let last_dependency = sources.iter().rposition(is_dependency);
-        // The action takes the first lane that it can, from its last dependency rightwards.
+        // The action takes the first available lane at or to the right of its last dependency.
         let own_lane = (last_dependency.unwrap_or(0)..sources.len())
             .find(|&index| is_free_after(&sources[index]))
             .unwrap_or(sources.len());

@@ -1,4 +1,4 @@
-//! Reports the input files that could not be read whole, as text and as JSON. The text groups the
+//! Reports the input files that could not be read in full, as text and as JSON. The text groups the
 //! files by the hint that says how to fix them.
 
 use agac_base::text::escape_controls;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::format::pluralize;
 
-/// The most hints that are spelled out, and the most files for each.
+/// The most hints that are listed, and the most files for each.
 const MAX_LISTED: usize = 5;
 
 /// Returns a line such as `2 input files were not read whole`.

@@ -14,9 +14,9 @@ use crate::event::{DueReason, Event, EventSink};
 
 /// The most bytes of one action's prompts that are tokenized. The rest are scaled by their length.
 const MAX_SAMPLE_BYTES: usize = 256 << 10;
-/// The tokens that are assumed for one field of a reply, if there is no earlier call to go by.
+/// The tokens that are assumed for one field of a reply, if the action has no earlier calls.
 const DEFAULT_FIELD_TOKENS: u64 = 30;
-/// The tokens that are assumed for free text, if there is no earlier call to go by.
+/// The tokens that are assumed for free text, if the action has no earlier calls.
 const DEFAULT_TEXT_TOKENS: u64 = 300;
 /// The size of the pieces in which text is tokenized.
 const TOKENIZER_PIECE_BYTES: usize = 2048;
@@ -71,8 +71,8 @@ pub struct WorkReasonCounts {
     pub outdated: u64,
     pub requested: u64,
     pub unfinished: u64,
-    /// These records depend on work that is still to do, so a guard may spare some or a split add
-    /// some.
+    /// These records depend on work that is still to do, so their number may change: a guard may
+    /// remove some, or a split add some.
     pub after_others: u64,
     /// These records are redone from stored answers, with no new call.
     pub answers_stored: u64,
@@ -177,7 +177,8 @@ fn forecast_action(
         + reasons.unfinished;
     // The dry run defers a record at its first call that has no stored answer.
     reasons.answers_stored = due.saturating_sub(counts.deferred);
-    // A record that is deferred and was never due has a Python guard ahead of it.
+    // A record that is deferred and was never due is waiting for a Python guard, which a dry run
+    // does not call.
     reasons.after_others = counts.pending + counts.deferred.saturating_sub(due);
     let unsent_records = counts.waiting().saturating_sub(stats.submitted_calls);
     let (spent, basis) = match action.llm() {
@@ -228,7 +229,8 @@ fn estimate_spending(
         ),
         _ => (0, DEFAULT_TEXT_TOKENS),
     };
-    // The prompts that the dry run rendered are counted, and every other is taken to be typical.
+    // The prompts that the dry run rendered are counted, and the others are assumed to be of
+    // average size.
     let sample = &stats.prompt_sample;
     let prompt_tokens = scale(count_tokens(sample), stats.prompt_bytes, sample.len() as u64);
     let known_input = prompt_tokens + schema_tokens * stats.prompt_count;
@@ -252,7 +254,7 @@ fn estimate_spending(
         cost: Usd(cost.unwrap_or_default().0.saturating_mul(records)),
         unpriced_calls: cost.is_none().into(),
     };
-    // Repairs, judges and an agent's later turns are taken to be as frequent as they have been.
+    // Repairs, judges and an agent's later turns are assumed to be as frequent as in earlier runs.
     let share = |count: u64| scale(count, records, earlier_main.calls);
     if share(earlier_extra.calls) > 0 {
         let input = share(earlier_extra.usage.input);

@@ -42,7 +42,8 @@ struct LineageStep {
     calls: Vec<CallTrace>,
     /// This is null if the record was split here.
     output: Value,
-    /// The records that a file tool made the output from, if they are several.
+    /// The records from which a file tool (one that takes a whole file) made the output, if they
+    /// are several.
     producer_source_guids: Vec<Uuid>,
     splits: Vec<LineageSplit>,
 }
@@ -93,7 +94,8 @@ impl Lineage {
         remove_calls(&mut self.steps);
     }
 
-    /// Builds the way from the row to the record at `path`, and all below that record.
+    /// Builds the lineage from the row to the record at `path`, including everything derived from
+    /// that record.
     pub fn load(
         store: &Store,
         graph: &WorkflowGraph,

@@ -73,7 +73,7 @@ fn work_line(plan: &Plan, action: &Action) -> (&'static str, String) {
     }
 }
 
-/// Returns the tools that the action may call, or `None` if it is no agent.
+/// Returns the tools that the action may call, or `None` if it is not an agent.
 fn agent_tool_names(action: &Action) -> Option<Vec<&str>> {
     Some(action.agent()?.tool_names().map(String::as_str).chain(["output"]).collect())
 }
@@ -138,7 +138,7 @@ pub fn settings(action: &Action) -> serde_json::Map<String, Value> {
         expect.map(|expect| expect.rules.iter().map(|(rule, _)| &rule.id).collect());
     let tool = if let ActionWork::Mcp(mcp) = &action.work { Some(&mcp.tool) } else { None };
     let agent = action.agent();
-    let others = json!({
+    let other_settings = json!({
         "agent.tools": agent_tool_names(action),
         "agent.skills": agent.map(|agent| &agent.skills),
         "agent.memory": agent.map(|agent| agent.memory),
@@ -164,7 +164,7 @@ pub fn settings(action: &Action) -> serde_json::Map<String, Value> {
         "on_empty": on_empty,
         "output_format": action.output_format,
     });
-    let all = params.iter().chain([&others]).filter_map(Value::as_object).flatten();
+    let all = params.iter().chain([&other_settings]).filter_map(Value::as_object).flatten();
     let unset = [Value::Null, json!([]), json!({})];
     all.filter(|(_, value)| !unset.contains(value))
         .map(|(key, value)| (key.clone(), value.clone()))

@@ -67,9 +67,10 @@ impl RecordFileWriter {
     }
 }
 
-/// Compares with the file itself, and not with a note of what was written. That also restores files
-/// that were edited, deleted or lost in a power cut.
+/// Writes `bytes` unless the file already holds them. Comparing with the file itself also restores
+/// files that were edited, deleted or lost in a power cut.
 fn write_if_changed(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    // A file that is missing or cannot be read is written again.
     if has_contents(file, bytes).unwrap_or(false) {
         return Ok(());
     }
@@ -78,7 +79,7 @@ fn write_if_changed(file: &Path, bytes: &[u8]) -> io::Result<()> {
 
 fn has_contents(file: &Path, bytes: &[u8]) -> io::Result<bool> {
     let mut options = File::options();
-    // A rerun reads every file, and would otherwise write each one's time of access.
+    // A rerun reads every file, so avoid the cost of updating each access time.
     #[cfg(target_os = "linux")]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NOATIME);
     // The extra byte shows whether the file is longer.

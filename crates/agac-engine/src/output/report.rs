@@ -15,14 +15,14 @@ use uuid::Uuid;
 
 use super::format::pluralize;
 
-/// The most causes, and the most warnings, that are told apart for one action.
+/// The most causes, and the most warnings, that are counted separately for one action.
 const MAX_DISTINCT_MESSAGES: usize = 100;
 
 pub struct RunReport {
     pub actions: Vec<ActionReport>,
     pub failed_inputs: Vec<FailedInput>,
     /// The files in `target/` that each hold many records, and that the run has left as they were
-    /// because they would not be whole.
+    /// because they would be incomplete.
     pub(crate) unwritten_files: Vec<String>,
 }
 
@@ -190,11 +190,12 @@ impl ActionReport {
         })
     }
 
-    /// Whether every record that the action worked on failed, which points at the action and not at
-    /// the records.
+    /// Whether every record that the action worked on failed, which suggests a problem with the
+    /// action rather than the records.
     pub fn has_only_failures(&self) -> bool {
         let counts = &self.counts;
-        // One failure among records that a guard turned away says little about the action.
+        // One failure among records that were otherwise filtered or routed elsewhere says little
+        // about the action.
         let has_diverted_records = counts.filtered > 0 || self.has_records_sent_elsewhere;
         let min_failures = if has_diverted_records { 2 } else { 1 };
         counts.failures() >= min_failures

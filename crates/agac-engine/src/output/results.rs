@@ -182,7 +182,7 @@ fn remove_old_copies(folder: &Path, retained: usize) -> io::Result<()> {
 }
 
 /// Replaces `logs/run_results.json`. If that fails, as on a full disk, the earlier file is removed,
-/// so that nobody takes it for this run's.
+/// so that it is not mistaken for this run's result.
 fn replace_latest(io_dir: &Path, text: &str) -> io::Result<()> {
     let latest = io_dir.join("logs/run_results.json");
     let replace = || {

@@ -41,7 +41,7 @@ pub struct CallTrace {
     /// What the call was for: `main`, `repair`, `judge` or `turn`.
     kind: &'static str,
     estimated_cost: Option<f64>,
-    /// The further facts of a call that is a turn of an agent.
+    /// Extra fields, if the call is an agent's turn.
     #[serde(flatten)]
     agent_turn: Option<TranscriptTurn>,
 }

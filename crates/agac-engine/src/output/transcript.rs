@@ -31,15 +31,17 @@ struct TranscriptToolCall {
     is_error: bool,
 }
 
-/// Returns a task's model calls, each with its turn if it is one. The briefing and the tools'
-/// results are no model calls, and are moved into the turns that they belong to.
+/// Returns a task's model calls, each with its transcript details if it is an agent's turn. The
+/// briefing and the tools' results are not model calls, and are moved into the turns that they
+/// belong to.
 pub(super) fn group_into_turns(
     calls: Vec<StoredCall>,
 ) -> Vec<(StoredCall, Option<TranscriptTurn>)> {
     let is_agent = calls.first().is_some_and(|call| call.purpose == CallPurpose::Briefing);
     let mut transcript = TranscriptBuilder::default();
     for call in calls {
-        // A critique is stored as a repair too, but it has a context and is no turn.
+        // A critique of a failed reply is also stored as a repair. It has a context, and is not a
+        // turn.
         let is_critique = call.purpose == CallPurpose::Repair && !call.context.is_empty();
         match call.purpose {
             CallPurpose::Briefing => transcript.read_briefing(&call),
@@ -73,7 +75,8 @@ impl TranscriptBuilder {
         self.system_prompt = briefing[0].as_str().map(str::to_owned);
     }
 
-    /// A result that the sub-agent did not ask for is the main agent's, so the sub-agent has ended.
+    /// Attaches a tool's result to its call. A result that the sub-agent did not ask for belongs to
+    /// the main agent, which means that the sub-agent has ended.
     fn add_tool_result(&mut self, result: &StoredCall) {
         if !self.attach_result(self.latest_sub_agent_turn, result) {
             self.attach_result(self.latest_main_turn, result);

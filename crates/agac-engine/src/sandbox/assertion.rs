@@ -1,6 +1,6 @@
 //! Tests one assertion of a sandbox run's expectations file on the records that it applies to, and
-//! words the mismatch. Records are read one row tree at a time: an input row with all that was made
-//! of it.
+//! describes any mismatch. Records are read one row tree at a time: an input row with all the
+//! records derived from it.
 
 use std::sync::Arc;
 
@@ -22,7 +22,8 @@ const MAX_QUOTED_CHARS: usize = 300;
 /// How many characters of a record's id a message shows.
 const SHORT_ID_CHARS: usize = 8;
 
-/// One thing that is expected of the matching records at one action, and how they have fared.
+/// One thing that is expected of the matching records at one action, with the mismatches found so
+/// far.
 pub(super) struct RecordAssertionCheck<'a> {
     node: &'a ActionNode,
     assertion: &'a RecordAssertionConfig,
@@ -41,8 +42,8 @@ impl<'a> RecordAssertionCheck<'a> {
         Self { node, assertion, span, first_mismatch: None, mismatch_count: 0 }
     }
 
-    /// Tests each record of `tree` that matches at this action. If none came here, it tests the
-    /// assertion once on an absent record.
+    /// Tests each record of `tree` that matches at this action. If no such record reached the
+    /// action, it tests the assertion once on an absent record.
     pub(super) fn check_row_tree(
         &mut self,
         store: &Store,
@@ -88,13 +89,13 @@ impl<'a> RecordAssertionCheck<'a> {
 
 /// What happened to one record at one action.
 struct RecordAtAction<'a> {
-    /// The action's step on the record, or `None` if the record did not come there.
+    /// The action's step on the record, or `None` if the record did not reach the action.
     step: Option<&'a RecordStep>,
     outputs: Vec<&'a Record>,
 }
 
 impl RecordAtAction<'_> {
-    /// Says how the record fails `assertion`, or returns `None` if that holds.
+    /// Says how the record fails `assertion`, or returns `None` if the assertion holds.
     fn describe_mismatch(
         &self,
         assertion: &RecordAssertionConfig,

@@ -22,7 +22,7 @@ pub struct ResolvedExpectations {
     /// The path of the file. With none, only exit code 0 is expected.
     pub file: Option<PathBuf>,
     expected: SandboxExpectationsConfig,
-    /// The actions that each entry of the file's `actions` stands for.
+    /// The ids of the actions that each entry of the file's `actions` names.
     action_ids: Vec<Vec<ActionId>>,
     /// The same for the `actions` of each item of the file's `records`.
     record_action_ids: Vec<Vec<Vec<ActionId>>>,
@@ -115,17 +115,17 @@ impl ResolvedExpectations {
         let mut report = RunReport::new(graph);
         let mut extra_counts = vec![ExtraActionCounts::default(); graph.nodes.len()];
         let mut case_checks = self.record_case_checks(graph);
-        // A row tree holds one input row with all the records that were made of it.
+        // A row tree holds one input row with all the records derived from it.
         for tree in store.resolved_row_trees(graph)? {
             let tree = tree?;
             report.add_row_tree(&tree);
             for node in &graph.nodes {
                 extra_counts[node.id].add_row_tree(&tree, node);
             }
-            for (case, progress) in self.expected.records.iter().zip(&mut case_checks) {
+            for (case, case_state) in self.expected.records.iter().zip(&mut case_checks) {
                 if has_matching_record(&tree, graph, &case.matches) {
-                    progress.has_matched = true;
-                    for check in &mut progress.checks {
+                    case_state.has_matched = true;
+                    for check in &mut case_state.checks {
                         check.check_row_tree(store, &tree, &case.matches)?;
                     }
                 }
@@ -133,9 +133,9 @@ impl ResolvedExpectations {
         }
 
         self.check_action_values(&report, &extra_counts, &mut results)?;
-        for (case, progress) in self.expected.records.iter().zip(case_checks) {
-            if progress.has_matched {
-                for check in progress.checks {
+        for (case, case_state) in self.expected.records.iter().zip(case_checks) {
+            if case_state.has_matched {
+                for check in case_state.checks {
                     results.add_check(check.into_finding());
                 }
             } else {

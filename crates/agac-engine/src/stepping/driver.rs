@@ -23,7 +23,7 @@ use crate::scheduler::EngineSettings;
 pub struct StepRequest<'a> {
     /// Whether to redo the failed tasks of the current level.
     pub retry: bool,
-    /// The names of the tasks to give up.
+    /// The names of the tasks to skip.
     pub skip: &'a [String],
     /// Whether to go on past the first level that does work.
     pub until_done: bool,
@@ -90,7 +90,7 @@ impl<'a> StepDriver<'a> {
     }
 
     /// Runs levels until one has done work, or with `until_done` until the run completes, pauses or
-    /// waits. Levels with nothing to do are passed on the way.
+    /// waits. Levels with nothing to do are skipped along the way.
     pub fn advance(&mut self, request: &StepRequest, mut settings: EngineSettings) -> Result<()> {
         if self.progress.status.is_finished() {
             return Ok(());
@@ -113,7 +113,8 @@ impl<'a> StepDriver<'a> {
         Ok(())
     }
 
-    /// Gives up the tasks that the request skips, and makes failed tasks ready again if it retries.
+    /// Skips the tasks that `request` names, and makes failed tasks ready again if it asks for a
+    /// retry.
     fn apply_retry_and_skip(&mut self, request: &StepRequest) -> Result<()> {
         if !request.retry && request.skip.is_empty() {
             return Ok(());

@@ -1,5 +1,6 @@
-//! Finds and creates the folders of stepped runs, in a project's `.agac/runs/`. It also does what
-//! needs no workflow: reading a run's progress, editing its state and cancelling it.
+//! Finds and creates the folders of stepped runs, in a project's `.agac/runs/`. A stepped run is
+//! one that a user advances a level at a time. This file also has the operations that need no
+//! compiled workflow: reading a run's progress, editing its state and cancelling it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -125,7 +126,8 @@ impl SteppedRun {
         StoreLocation::new(&self.folder, self.workflow()).with_stepped(true)
     }
 
-    /// `run.json` is written last, so a start that was cut short leaves no run.
+    /// Whether the run exists. `run.json` is written last, so a start that was cut short leaves no
+    /// run.
     fn exists(&self) -> bool {
         SteppedRuns::is_run_id(&self.id) && self.folder.join("run.json").is_file()
     }
@@ -140,7 +142,8 @@ impl SteppedRun {
     }
 
     /// Reads the run, and never waits for a process that has locked it. If tasks are marked as
-    /// running and nothing has, agac crashed, and those tasks are resolved first.
+    /// running but no process holds the lock, agac crashed, and those tasks first get a new status.
+    /// If that update fails, the progress is returned as stored.
     pub fn read_snapshot(&self) -> Result<SteppedRunSnapshot> {
         let store = Store::open_for_reading(&self.location())?;
         let progress: SteppedRunProgress = store.load_setting()?;
@@ -198,7 +201,7 @@ impl SteppedRun {
     }
 
     /// Loads the progress of a run that this process has just locked. A task that is still marked
-    /// as running was cut off by a crash, and is resolved.
+    /// as running was cut off by a crash, and gets a new status.
     pub(super) fn recover_progress(&self, store: &Store) -> Result<SteppedRunProgress> {
         let mut progress: SteppedRunProgress = store.load_setting()?;
         if progress.has_task_with_status(SteppedTaskStatus::Running) {

@@ -12,7 +12,7 @@ use super::progress::{SteppedRunProgress, SteppedTaskStatus};
 use super::shape::GraphShape;
 use crate::output::write_json;
 
-/// The facts of a run that its files show.
+/// The data from which a run's JSON files are written.
 pub(super) struct MirroredRun<'a> {
     pub(super) id: &'a str,
     pub(super) workflow: &'a str,

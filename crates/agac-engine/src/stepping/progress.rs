@@ -1,6 +1,6 @@
 //! How far a stepped run is: its status, its current level, and the status of each task. A task is
-//! one action in one run, and a step is a level as users count them, from 1. It is kept in the
-//! run's store.
+//! one action in one run, and a step is a level as users count them, from 1. The progress is kept
+//! in the run's store.
 
 use std::path::PathBuf;
 

@@ -21,7 +21,7 @@ pub struct GraphShape {
 pub struct GraphShapeEdge {
     pub from: String,
     pub to: String,
-    /// Whether a route or a `condEdge` decides whether it is taken.
+    /// Whether a route or a `condEdge` decides if this edge is followed.
     pub(crate) conditional: bool,
 }
 

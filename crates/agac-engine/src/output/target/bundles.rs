@@ -18,8 +18,8 @@ use crate::output::format::write_json_array;
 
 /// Writes one action's bundles below `target`, and returns the names of those that it left alone.
 ///
-/// `is_whole` says, for the index of an input file, whether its bundle would be complete. One that
-/// would not stays as it is, since a reader cannot tell a part of it from the whole.
+/// `is_whole` says, for the index of an input file, whether its bundle would be complete. An
+/// incomplete bundle is not written, since a reader could mistake it for a complete one.
 pub(super) fn write_bundles(
     target: &Path,
     store: &Store,
@@ -29,7 +29,8 @@ pub(super) fn write_bundles(
 ) -> Result<Vec<String>> {
     let names = bundle_names(node, &store.file_names()?);
     let mut unwritten = Vec::new();
-    // The records come in the order of their input files. An error is passed on wherever it comes.
+    // The records come in the order of their input files. A read error is included with the current
+    // file, so that it is returned.
     let mut records = store.records(graph, node)?.peekable();
     for (file_index, name) in (0..).zip(names) {
         let records_of_file = std::iter::from_fn(|| {
@@ -101,8 +102,7 @@ fn without_extension(name: &str) -> &str {
     name.rsplit_once('.').map_or(name, |(stem, _)| stem)
 }
 
-/// The input files of which a record is waiting at an action, or may yet reach it from an earlier
-/// one.
+/// For each action, the input files that have a record waiting at that action or at an earlier one.
 pub(super) struct UnfinishedInputs<'a> {
     /// The workflow's actions, or none if no action writes bundles.
     nodes: &'a [Arc<ActionNode>],

@@ -1,6 +1,6 @@
-//! Brings `target/` into line with the store at the end of a run: it removes the files of records
-//! that are gone, and writes the bundles, which each hold the records of one input file. The files
-//! of single records are written during the run, by the publisher.
+//! Synchronizes `target/` with the store at the end of a run: it removes the files of records that
+//! are gone, and writes the bundles, which each hold the records of one input file. The files of
+//! single records are written during the run, by the publisher.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -27,8 +27,8 @@ pub(crate) struct TargetDir<'a> {
 }
 
 impl<'a> TargetDir<'a> {
-    /// Notes in the store what this run may write. Call it once the input has been read into the
-    /// store, and before anything is written.
+    /// Opens `target/`, and records in the store which paths this run may write. Call it once the
+    /// input has been read into the store, and before anything is written.
     pub(crate) fn open(io_dir: &Path, store: &'a Store, graph: &'a WorkflowGraph) -> Result<Self> {
         let target = Self { folder: io_dir.join("target"), store, graph };
         let mut written: TargetManifest = store.load_setting()?;
@@ -47,12 +47,13 @@ impl<'a> TargetDir<'a> {
         let files = written.bundle_and_state_files(&self.folder);
         let beside_files = files.iter().map(|file| partial_path(file));
         for file in in_folders.chain(beside_files).collect::<BTreeSet<_>>() {
-            // If the folder cannot be written to, the first result that goes there says so.
+            // Usually there is no such file. An unwritable folder is reported when the first result
+            // is written to it.
             let _ = fs::remove_file(file);
         }
     }
 
-    /// Lists the folders and bundles that the present workflow and input call for.
+    /// Lists the folders and bundles that the present workflow and input require.
     fn expected_manifest(&self) -> Result<TargetManifest> {
         let inputs = self.store.file_names()?;
         let mut manifest = TargetManifest::default();
@@ -65,10 +66,11 @@ impl<'a> TargetDir<'a> {
         Ok(manifest)
     }
 
-    /// Finishes `target/`, and accounts for the run on the same walk through the store.
+    /// Finishes `target/`, and builds the run's report from the same scan of the store.
     pub(crate) fn sync_and_report(&self) -> Result<RunReport> {
         let mut report = RunReport::new(self.graph);
-        // Equal sums of ids mean equal sets, so the usual run needs no list of them.
+        // Ids are hashes, so equal sums almost certainly mean equal sets. Comparing sums avoids
+        // holding every id in memory.
         let mut id_sums = vec![0u128; self.graph.nodes.len()];
         let mut unfinished = UnfinishedInputs::new(self.graph);
         for row_tree in self.store.resolved_row_trees_without_source(self.graph)? {
@@ -118,14 +120,15 @@ impl<'a> TargetDir<'a> {
     }
 
     /// Removes the files of records that are gone. `id_sums` has the sum of each action's record
-    /// ids, and a folder whose files add up to that is taken to be right.
+    /// ids, and a folder whose files add up to that is assumed to be up to date.
     fn remove_stale_records(
         &self,
         written: &TargetManifest,
         expected: &TargetManifest,
         id_sums: &[u128],
     ) -> Result<()> {
-        // Each action whose folder is wrong is paired with the short ids of the records to keep.
+        // Each action whose folder does not match the store is paired with the short ids of the
+        // records to keep.
         let mut stale_actions = Vec::new();
         for node in self.graph.nodes.iter().filter(|node| expected.folders.contains(&node.name)) {
             let folder = self.folder.join(&node.name);

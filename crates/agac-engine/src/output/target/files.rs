@@ -28,12 +28,12 @@ pub(crate) fn record_file_name(guid: Uuid) -> String {
 pub fn parse_record_file_name(name: &OsStr) -> Option<Uuid> {
     let guid: uuid::fmt::Hyphenated = name.to_str()?.strip_suffix(".json")?.parse().ok()?;
     let guid = guid.into_uuid();
-    // Record ids are UUIDs of version 5, so a file with any other is the user's.
+    // Record ids are UUIDs of version 5, so a file named with another version belongs to the user.
     (guid.get_version_num() == 5 && *name == *record_file_name(guid)).then_some(guid)
 }
 
 /// Returns the path at which `file` is written before it is renamed into place. Globs such as
-/// `*.json` miss it.
+/// `*.json` do not match it.
 pub fn partial_path(file: &Path) -> PathBuf {
     file.with_file_name(PARTIAL_FILE)
 }
@@ -66,7 +66,8 @@ pub(super) fn replace_if_changed(
         if hash(file).ok() == Some(hash(&partial)?) {
             return Ok(fs::remove_file(&partial)?);
         }
-        // Otherwise a power cut could take the earlier file, and leave only a part of this one.
+        // Sync before the rename, or a power cut could lose the old file and leave only part of the
+        // new one.
         if file.exists() {
             out.get_ref().sync_data()?;
         }
@@ -100,6 +101,6 @@ pub(super) fn remove_if_exists(file: &Path) -> io::Result<()> {
 }
 
 pub(super) fn remove_if_empty(folder: &Path) {
-    // It fails, as it should, on a folder that holds anything.
+    // The error is ignored: removal is meant to fail on a folder that is not empty.
     let _ = fs::remove_dir(folder);
 }
