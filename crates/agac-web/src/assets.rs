@@ -1,5 +1,5 @@
-//! Embeds the page's files from `page/` in the binary, and serves them as they are written. There is
-//! no build step, so a new file must be added to a list here.
+//! Embeds the page's files from `page/` in the binary, and serves them unchanged. There is no build
+//! step, so a new file must be added to a list here.
 
 use std::sync::Arc;
 

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 const MAX_BINS: i64 = 60;
-/// The widths of a bin that are round numbers, in milliseconds.
+/// The preferred widths of a chart's time bins, in milliseconds.
 const BIN_WIDTHS_MS: [i64; 14] = [
     100, 250, 500, 1000, 2000, 5000, 10_000, 30_000, 60_000, 120_000, 300_000, 600_000, 1_800_000,
     3_600_000,

@@ -1,5 +1,6 @@
 //! Describes a project's workflows as JSON: their actions, the fields that flow along each edge,
-//! and the findings of the checks. The page and the site of `agac docs` draw it.
+//! and the errors and warnings ("findings") from validation. The web page and the static site of
+//! `agac docs` both display this catalog.
 
 use std::sync::Arc;
 
@@ -18,8 +19,8 @@ use crate::request::RouteRequest;
 use crate::response::{RouteResult, json_response};
 use crate::server::WebServer;
 
-/// Responds with the catalog. The project is opened afresh, since a workflow may be code, and Node
-/// never reloads a module.
+/// Responds with the catalog. The project is opened afresh, since a workflow may be a TypeScript
+/// module, and Node never reloads a module.
 pub(crate) fn list_workflows(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
     let location = server.api.context().location();
     let describe_all = |api: &ProjectApi, _: &mut CappedOutput| {

@@ -1,6 +1,6 @@
-//! The one path that every HTTP request takes: it is checked for its origin, its user and that
-//! user's access to the route, and then given to the route's handler. Whatever the table in
-//! `routes.rs` does not allow is refused.
+//! Authorizes and dispatches every HTTP request. It checks the request's origin, identifies the
+//! user, checks that user's access to the route, and then calls the route's handler. Whatever the
+//! table in `routes.rs` does not allow is refused.
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -86,7 +86,8 @@ fn authorize_user<'a>(
     }
 }
 
-/// Returns the route if someone who has only used the links of some reviews may use it.
+/// Returns the route if a reviewer may use it. A reviewer has no account, and has signed in only
+/// through the one-time links of the reviews in `grants`.
 fn authorize_reviewer<'a>(
     route: Option<&'a WebRoute>,
     grants: &[ReviewGrant],

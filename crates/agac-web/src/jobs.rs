@@ -15,7 +15,7 @@ use crate::response::RouteError;
 
 /// How much of the end of a job's standard error is kept.
 const MAX_OUTPUT_BYTES: u64 = 8 << 10;
-/// The exit code of a job that has none, for example because a signal ended it.
+/// The exit code reported for a job that ended without one, for example on a signal.
 const UNKNOWN_EXIT_CODE: i32 = -1;
 
 /// The latest job of each run, by the run's name.
@@ -60,6 +60,7 @@ impl BackgroundJobs {
             let exit_code = child.wait().ok().and_then(|status| status.code());
             let job = BackgroundJob {
                 exit_code: Some(exit_code.unwrap_or(UNKNOWN_EXIT_CODE)),
+                // An unreadable log must not keep the job from being marked as ended.
                 output: read_tail(log).unwrap_or_default(),
             };
             locked(&shared_jobs).insert(run, job);

@@ -1,5 +1,6 @@
-//! The web server behind `agac ui`, the page of a waiting review and the site of `agac docs`, with
-//! the assistant's chat sessions. `docs/reference/ui.md` describes what users see of them.
+//! The web server for `agac ui`, for the review page of a waiting run, and for the site of
+//! `agac docs`. It also holds the assistant's chat sessions. `docs/reference/ui.md` describes what
+//! users see of them.
 //!
 //! This crate is internal to agac, and its API may change in any release. It may import every other
 //! agac crate. The page's own HTML, CSS and JavaScript are in `page/`, beside `src/`.

@@ -26,7 +26,7 @@ pub(crate) enum SessionOwner {
         /// The account's password hash at the time of signing in. The local admin has no account.
         password_hash: Option<String>,
     },
-    /// Someone who has used the links of these reviews, and has no role.
+    /// Someone who has signed in through the one-time links of these reviews, and has no role.
     Reviewer(Vec<ReviewGrant>),
 }
 

@@ -13,9 +13,10 @@ use anyhow::Result;
 use serde_json::Value;
 use uuid::Uuid;
 
-/// Past this much text, further records are listed and filtered, but not searched.
+/// Once this much text is indexed, further records can be listed and filtered, but their text
+/// cannot be searched.
 const MAX_SEARCH_TEXT_BYTES: usize = 512 << 20;
-/// A shorter search word is not taken for the start of a record's id.
+/// A search word needs this many characters to be matched against the start of a record's id.
 const MIN_ID_PREFIX_LENGTH: usize = 6;
 
 pub(crate) struct RecordIndex {
@@ -37,7 +38,7 @@ pub(crate) struct RecordIndexEntry {
     pub(crate) disposition: Disposition,
     /// For a failed record, the position of its cause among those in the action's report.
     pub(crate) cause_index: Option<u8>,
-    /// For a record that waits for a review, what a decision on it is stored under.
+    /// For a record that waits for a review, the identity under which its decision is stored.
     pub(crate) review_subject: Option<Box<ReviewSubject>>,
     row_text: Range<u32>,
     output_text: Range<u32>,

@@ -15,7 +15,8 @@ pub(crate) struct RouteRequest {
     pub(crate) body: Bytes,
     /// The segment of the path that matched the route's `{id}`, or else an empty string.
     pub(crate) path_id: String,
-    /// The user who is asking. A public route may have none, and a review's link gives none.
+    /// The user who is asking. This is `None` for an anonymous request to a public route, and for
+    /// someone who signed in through a review's one-time link.
     pub(crate) user: Option<Caller>,
     /// The reviews whose links this session has used.
     pub(crate) review_grants: Vec<ReviewGrant>,

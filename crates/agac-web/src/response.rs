@@ -60,7 +60,7 @@ impl IntoResponse for RouteError {
     }
 }
 
-/// Responds with JSON. An integer that a browser would round is sent as a string.
+/// Responds with JSON. An integer that a browser might round is sent as a string.
 pub(crate) fn json_response(mut value: Value) -> RouteResult {
     quote_long_integers(&mut value);
     Ok(axum::Json(value).into_response())
@@ -93,7 +93,8 @@ pub(crate) fn empty_response() -> RouteResult {
     json_response(json!({}))
 }
 
-/// Responds to a change that validates its own input: with `{}`, or with its error as a 400.
+/// Responds with `{}` if a change succeeded. Any error is treated as invalid input, and gives a
+/// 400.
 pub(crate) fn change_response<T>(outcome: anyhow::Result<T>) -> RouteResult {
     outcome.map_err(RouteError::bad_request)?;
     empty_response()

@@ -1,4 +1,5 @@
-//! The permission that the link of a waiting review gives: to open and decide that one review.
+//! The permission to open and decide one human review. A run that waits for a review prints a
+//! one-time link, and whoever opens the link gets this grant.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,5 @@
-//! Serves the review page from within a run, such as `agac run`, that waits for a human review.
+//! Serves the review page from the process of a command such as `agac run`, while its run waits for
+//! a human review.
 
 use std::sync::{Arc, Mutex};
 

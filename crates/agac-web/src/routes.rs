@@ -21,7 +21,8 @@ pub(crate) enum RouteAccess {
     UserOrToken,
     /// A user who has signed in, with at least this role.
     MinRole(UserRole),
-    /// Any session, even one that a review's link began. Such a route must show nothing of any run.
+    /// Any browser session, even one that a review's one-time link started. Such a route must not
+    /// expose any run's data.
     AnySession,
     /// A user with at least this role, or someone who has used the link of the review that the
     /// query names.

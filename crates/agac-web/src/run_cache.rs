@@ -1,5 +1,5 @@
-//! Caches the record index and the call timeline of the runs that pages are viewing. A cache
-//! follows its run's store, whichever process writes to it.
+//! Caches the record index and the call timeline of the runs that pages are viewing. A cache picks
+//! up changes to its run's store (a SQLite database), whichever process makes them.
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -18,7 +18,8 @@ use crate::mutex::locked;
 use crate::record_index::RecordIndex;
 
 const MAX_CACHED_RUNS: usize = 4;
-/// An index that took longer to build is rebuilt in the background, while the old one answers.
+/// An index that took longer than this to build is rebuilt in the background, and requests use the
+/// old index meanwhile.
 const MAX_INLINE_BUILD_TIME: Duration = Duration::from_millis(60);
 /// The pause between background builds during a run, in multiples of the time of a build, so that
 /// the run keeps most of the processor.
@@ -78,7 +79,7 @@ impl RunCaches {
                 location.file().metadata().and_then(|file| file.modified()).ok()
             });
         let Some(location) = latest else { return };
-        // Errors are ignored: the first request will meet the same error, and show it.
+        // Errors are ignored: the first request will hit the same error, and show it.
         if let Ok(store) = Store::open_for_reading(&location) {
             let _ = self.get_or_create(&location).index(&store, IndexFreshness::MustBeCurrent);
         }

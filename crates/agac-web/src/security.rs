@@ -41,8 +41,9 @@ impl AllowedOrigins {
         &self.0[0]
     }
 
-    /// Checks that a request is for an allowed host, and that a change comes from the page itself.
-    /// Any other name for this machine may be an attacker's (DNS rebinding).
+    /// Checks that a request is for an allowed host, and that any request other than a GET comes
+    /// from the page itself. An attacker's host name could otherwise resolve to this machine (DNS
+    /// rebinding).
     pub(crate) fn check(&self, method: &Method, headers: &HeaderMap) -> Result<(), RouteError> {
         let host = headers.get(header::HOST).and_then(|value| value.to_str().ok());
         let Some(origin) = self.find_by_host(host.unwrap_or_default()) else {

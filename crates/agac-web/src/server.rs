@@ -41,7 +41,8 @@ impl WebServer {
     ) -> Arc<Self> {
         Arc::new(Self {
             chat: ChatService::new(context.clone(), user_settings.clone()),
-            // The page shows findings and warnings from the data that it loads.
+            // Ignore the API's notices: the page gets its errors and warnings in the JSON that it
+            // loads.
             api: ProjectApi::new(context, |_| {}),
             user_settings,
             origins: AllowedOrigins::new(address, public_url),

@@ -1,4 +1,4 @@
-//! Finds out who is asking, and holds the routes that sign people in and out. A person gets a
+//! Authenticates requests, and holds the routes that sign people in and out. A person gets a
 //! session by a one-time link or by a password. A program sends a bearer token with each request.
 
 use std::io::Write;
@@ -70,7 +70,7 @@ pub(crate) fn by_link(server: &Arc<WebServer>, request: &RouteRequest) -> RouteR
             complete_sign_in(server, SessionOwner::User { name, role, password_hash: None })
         }
         Some(SignInGrant::Review(grant)) => {
-            // A browser has one session, so the link of a second review adds to the first.
+            // A browser has only one session, so keep the grants from earlier review links.
             let mut grants = request.review_grants.clone();
             grants.push(grant);
             complete_sign_in(server, SessionOwner::Reviewer(grants))
@@ -156,6 +156,7 @@ fn sign_in_form(server: &WebServer, status: StatusCode, notice: &'static str) ->
     Ok((status, file_response(".html", page)).into_response())
 }
 
+/// Writes a failed sign-in to the audit log, unless too many have been logged recently.
 fn audit_failure(server: &WebServer, actor: &str, method: &'static str) {
     let mut audited = locked(&server.sign_in_limits.audited_failures);
     if audited.try_record(method) {

@@ -1,5 +1,5 @@
 //! Counts the failed sign-ins of the last minute, to limit both the guessing of passwords and how
-//! much a stranger can write to the audit log.
+//! much an unauthenticated client can write to the audit log.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -42,8 +42,8 @@ impl WrongPasswords {
 pub(crate) struct AuditedFailures(Vec<(Instant, &'static str)>);
 
 impl AuditedFailures {
-    /// Counts a failure and returns true, unless `method` has reached its limit. Without a limit, a
-    /// stranger could push all other events out of the log.
+    /// Counts a failure and returns true, unless `method` has reached its limit. Without a limit,
+    /// an unauthenticated client could push all other events out of the log.
     pub(crate) fn try_record(&mut self, method: &'static str) -> bool {
         self.0.retain(|(time, _)| time.elapsed() < WINDOW);
         let for_method = self.0.iter().filter(|(_, used)| *used == method).count();

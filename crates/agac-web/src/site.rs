@@ -1,5 +1,5 @@
-//! Builds and serves the static site of `agac docs`. It is the page's workflow view with the
-//! catalog as a file, and shows nothing of any run.
+//! Builds and serves the static site of `agac docs`. The site is the web page's Workflow view,
+//! which reads the workflows' descriptions from `catalog.json`. It shows no run data.
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ pub type StaticSite = Vec<(String, String)>;
 pub fn build(project: &Project) -> StaticSite {
     let page = assets::INDEX_HTML.replace(r#"data-mode="live""#, r#"data-mode="static""#);
     let mut workflows = catalog::build(project, project.workflows());
-    // An excerpt may be a line of a file that is not published.
+    // Drop the source excerpts of errors and warnings, since they may quote a private file.
     for workflow in &mut workflows {
         for finding in workflow["findings"].as_array_mut().into_iter().flatten() {
             finding["excerpt"] = Value::Null;

@@ -1,5 +1,6 @@
-//! The routes of the assistant's chat sessions, for the page and for another agac that holds a
-//! token. A session is a list of entries, numbered by `seq`, which a client polls or streams.
+//! The routes of the assistant's chat sessions, for the web page and for other agac servers that
+//! send an API token. A session is a list of entries, numbered by `seq`, which a client polls or
+//! streams.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -90,7 +91,7 @@ pub(crate) fn stream_events(server: &Arc<WebServer>, request: &RouteRequest) -> 
     let is_signed_in = move || matches!(sign_in::authenticate(&server, &headers), Ok(Some(_)));
     let signed_out = wait_until_signed_out(is_signed_in.clone());
     let events = items
-        // The deltas of a reply are too many to look the user up for each.
+        // Skip the sign-in check for deltas (pieces of a streaming reply), which are too frequent.
         .take_while(move |item| std::future::ready(item["type"] == "delta" || is_signed_in()))
         .take_until(signed_out)
         .map(sse_event);
@@ -124,8 +125,8 @@ pub(crate) fn send(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResu
 /// Takes the user's answer to a question or to a request for approval.
 pub(crate) fn respond(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let session = find_session(server, request)?;
-    // A token's own work never asks for approval, but its user may have begun the session in a
-    // browser.
+    // A message sent with a token never waits for approval, but the same user may have sent one
+    // from a browser. The token must not be able to approve that message's tool calls.
     if request.caller()?.is_remote && request.json::<Value>()?["approved"] == true {
         return Err(RouteError::forbidden("a token cannot approve anything"));
     }

@@ -1,5 +1,5 @@
-//! The routes by which the settings page edits the assistant's library. That is its Markdown files
-//! in the project: souls (which set its persona), skills and memory.
+//! The routes that edit the assistant's library, for the settings page. The library is a set of
+//! Markdown files in the project: souls (the assistant's personas), skills and memory.
 
 use std::sync::Arc;
 
@@ -56,7 +56,7 @@ pub(crate) fn remove(server: &Arc<WebServer>, request: &RouteRequest) -> RouteRe
     library.remove(kind, &id).map_err(RouteError::bad_request)?;
     let actor = request.actor()?;
     server.user_settings.audit(actor, "library_removed", json!({"kind": kind, "id": id}))?;
-    // A built-in item may have the same id, and then the settings still hold.
+    // A built-in item may have the same id, in which case the settings stay valid.
     let is_gone = library.read_text(kind, &id).is_err();
     change_response(server.user_settings.update_config(actor, |config| {
         if is_gone && kind == LibraryKind::Soul {

@@ -1,5 +1,8 @@
 //! The routes that show a run's records: the table of one action's records, the lineage of one
 //! record, and the outputs that the latest run changed.
+//!
+//! Records are read from row trees. A row tree is one input row with all the records made from it,
+//! and a step in that tree is one record at one action.
 
 use std::sync::Arc;
 
@@ -27,7 +30,8 @@ const MAX_SEARCH_WORDS: usize = 10;
 #[derive(Deserialize)]
 struct RecordsQuery {
     action: String,
-    /// The name of a disposition, or `failures` for both `failed` and `exhausted`.
+    /// The name of a disposition (what happened to a record), or `failures` for both `failed` and
+    /// `exhausted`.
     outcome: Option<String>,
     /// The position of a cause of failure in the action's report.
     cause: Option<u8>,
@@ -133,7 +137,8 @@ fn truncate_cell(text: &str) -> String {
 #[derive(Deserialize)]
 struct LineageQuery {
     row: Uuid,
-    /// The record's path below its row. Without it, the whole row is shown.
+    /// The splits that lead from the input row to the record. Without a path, the whole row is
+    /// shown.
     path: Option<String>,
 }
 

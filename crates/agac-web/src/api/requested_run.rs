@@ -1,5 +1,6 @@
-//! Finds and opens the run that a request names in `?run=`. That is either a workflow's name, for
-//! the run that `agac run` works on, or the id of a stepped run, which `agac start` makes.
+//! Finds and opens the run that a request names in `?run=`. The value is either a workflow's name,
+//! meaning the run that `agac run` works on, or the id of a stepped run, which `agac start` creates
+//! and which advances one level of actions at a time.
 
 use std::sync::Arc;
 

@@ -1,5 +1,7 @@
 //! The routes of a human review: they list the records that wait at a review action, store a
-//! person's decisions on them, and finish the review so that the run can go on.
+//! person's decisions on them, and finish the review so that the run can continue.
+//!
+//! A "subject" identifies what is being decided: one record, with the field values under review.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -84,8 +86,8 @@ impl<'a> ReviewQueue<'a> {
         format!("{:x}", keys.fold(0, u128::wrapping_add))
     }
 
-    /// Returns the records that a request decides, or `None` if they are no longer those that the
-    /// page showed.
+    /// Returns the records that a request decides, or `None` if the queue has changed so that the
+    /// request no longer matches it.
     fn select(&self, request: &DecisionRequest) -> Option<Vec<&'a ReviewSubject>> {
         if let Some(fingerprint) = &request.rest_of {
             if *fingerprint != self.fingerprint() {
@@ -191,14 +193,14 @@ impl DecisionRequest {
         Ok(())
     }
 
-    /// Returns the decision to store, or `None` if the request takes a decision back.
+    /// Returns the decision to store, or `None` if the request withdraws a decision.
     fn to_decision(&self, decided_by: &str) -> Option<ReviewDecision> {
         if self.status == DecisionStatus::Undecided {
             return None;
         }
         let reason = self.rejection_reason().cloned();
         let comment = match self.comment.trim() {
-            // A guard or a prompt that reads only the comment still learns why.
+            // Default to the reason, for guards and prompts that read only the comment.
             "" => reason.clone().unwrap_or_default(),
             comment => comment.to_owned(),
         };
@@ -213,7 +215,7 @@ impl DecisionRequest {
     }
 }
 
-/// Approves or rejects some records, or takes the decisions on them back.
+/// Approves or rejects some records, or withdraws the decisions on them.
 pub(crate) fn decide(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let requested = RequestedRun::from_request(server, request)?;
     let body: DecisionRequest = request.json()?;

@@ -54,6 +54,7 @@ pub(crate) fn launch_command(server: &Arc<WebServer>, request: &RouteRequest) ->
 fn start_stepped_run(server: &WebServer, workflow: &str) -> RouteResult {
     let line = CommandLine::new(&["start"]).flag("json").positional(workflow);
     let output = server.agac_command(&line)?.output().context("cannot start agac")?;
+    // Output that is not JSON is reported below as a failure to start.
     let printed: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     let Some(id) = printed.get("id") else {
         let message = printed["error"]["message"].as_str().unwrap_or("it did not start");

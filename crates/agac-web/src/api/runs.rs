@@ -70,7 +70,7 @@ fn list_entry<'a>(
 ) -> Option<RunListEntry<'a>> {
     let activity = match read_activity(server, location, stepped_run) {
         Ok(activity) => activity?,
-        // The run's own view shows what is wrong with its store.
+        // One damaged store must not fail the list. Opening that run shows the error.
         Err(_) => RunActivity { status: "unreadable".into(), at: None, reviews: 0 },
     };
     let run = stepped_run.map_or(workflow, |run| &run.id);
@@ -130,7 +130,7 @@ struct RunOverviewQuery {
     invocation: Option<i64>,
 }
 
-/// All that the page's run view shows. The fields from `stale` on are empty until the run has a
+/// The data for the page's Run view. The fields from `stale` on are empty until the run has a
 /// store.
 #[derive(Default, Serialize)]
 struct RunOverview {

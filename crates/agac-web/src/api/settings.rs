@@ -1,5 +1,6 @@
-//! The routes by which admins read and change the assistant's settings, its models and remote
-//! nodes, and the users with their tokens. `UserSettings` validates and audits each change.
+//! The admin routes that read and change the assistant's settings, its models, its remote nodes
+//! (other agac servers), and the users with their API tokens. `UserSettings` validates and audits
+//! each change.
 
 use std::sync::Arc;
 
@@ -145,7 +146,7 @@ pub(crate) fn remove_user(server: &Arc<WebServer>, request: &RouteRequest) -> Ro
 #[serde(deny_unknown_fields)]
 struct ApiTokenRequest {
     user: String,
-    /// The token to remove. Without it, a removal revokes all the user's tokens.
+    /// The token to remove. If this is absent, all of the user's tokens are revoked.
     id: Option<String>,
 }
 

@@ -43,7 +43,8 @@ pub(super) struct ChatAgent<'a> {
     pub(super) toolbox: Toolbox,
 }
 
-/// The ends of a streaming reply that are not shown yet, because each could be the start of a key.
+/// The last characters of a streaming reply's text and thinking. They are not shown yet, because
+/// they could be the start of a secret that must be masked.
 #[derive(Default)]
 struct WithheldReplyText {
     text: String,
@@ -67,8 +68,8 @@ impl ChatJob {
 }
 
 impl ChatAgent<'_> {
-    /// Runs the tool loop in a session whose work has begun, and then ends that work. Returns the
-    /// answer, or why there is none.
+    /// Runs the tool loop, and then calls `end_work`. The caller must have called the session's
+    /// `begin_work`. Returns the answer, or why there is none.
     pub(super) async fn run_to_end(
         &self,
         system_prompt: &str,
@@ -106,7 +107,8 @@ impl ChatAgent<'_> {
             is_single_task: false,
             max_iterations,
         };
-        // Another process may ask for a stop. The loop then ends by itself, so this never does.
+        // Forward another process's stop request to the tool loop. This future never completes, so
+        // that the loop can end cleanly by itself.
         let forward_stop_request = async {
             self.session.wait_for_stop_request().await;
             self.toolbox.stop.cancel();
@@ -118,7 +120,7 @@ impl ChatAgent<'_> {
         }
     }
 
-    /// Adds a piece of a streaming reply to the session's draft, with keys masked.
+    /// Adds a piece of a streaming reply to the session's draft, with secrets masked.
     fn add_masked_delta(&self, delta: ReplyDelta, withheld: &mut WithheldReplyText) {
         let mask = &self.toolbox.mask;
         match delta {
@@ -137,7 +139,7 @@ impl ChatAgent<'_> {
         }
     }
 
-    /// Stores the text of a reply that broke off, so that what the user has read stays.
+    /// Stores the text of an interrupted reply, so that what the user has read is not lost.
     fn keep_partial_reply(&self) -> Result<()> {
         let text = self.session.take_draft().text;
         if text.is_empty() {
@@ -146,7 +148,8 @@ impl ChatAgent<'_> {
         self.add_masked_reply(ModelTurn { text, ..ModelTurn::default() })
     }
 
-    /// Adds a call's cost to this agent's session, and a sub-agent's also to the user's session.
+    /// Adds a call's cost to this agent's session. A sub-agent's cost is also added to the user's
+    /// session.
     fn add_spending(&self, answer: &ModelAnswer) -> Result<()> {
         let is_batch = false;
         let cost = self.job.client.model().billed_cost(answer.usage, is_batch);
@@ -233,7 +236,7 @@ impl AgentHost for ChatAgent<'_> {
         let turn = ModelTurn::from_answer(&answer);
         self.add_masked_reply(match answer.finish {
             FinishReason::Complete => turn,
-            // The calls of a reply that was cut off or refused are never run.
+            // The tool calls of a reply that was cut off or refused are never run.
             _ => ModelTurn { text: turn.text, thinking: turn.thinking, ..ModelTurn::default() },
         })?;
         Ok(answer)

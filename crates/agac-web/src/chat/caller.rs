@@ -1,4 +1,5 @@
-//! Who is using the assistant, and through what. Together they decide which tools it gets.
+//! Who is using the assistant, and through which interface. Both determine which tools the
+//! assistant gets.
 
 use agac_agent::user_settings::UserRole;
 
@@ -7,11 +8,11 @@ use agac_agent::user_settings::UserRole;
 pub struct Caller {
     pub name: String,
     pub role: UserRole,
-    /// Whether this is the person at this machine, who is none of the accounts, whatever their
-    /// names.
+    /// Whether this is the person at this machine. That person has no account, and is distinct from
+    /// an account that has the same name.
     pub(crate) is_local: bool,
-    /// Whether this is another machine's assistant. Its work is always in safe mode, it is never
-    /// asked anything, and it cannot pass a task on to a third machine.
+    /// Whether this is another machine's assistant. Such a caller is always in safe mode (risky
+    /// tool calls need approval), is never prompted, and cannot pass a task on to a third machine.
     pub(crate) is_remote: bool,
 }
 
@@ -22,7 +23,8 @@ impl Caller {
     }
 }
 
-/// Where a message came from, and so how its sender can be asked and shown things.
+/// The interface that a message came from. It determines whether the assistant can prompt the
+/// sender or open a view for them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ChatSurface {
     Browser,

@@ -1,5 +1,5 @@
 //! The entries of a chat session, and their conversion for clients and for the model. Entries are
-//! stored in this form, so after any change the old form must still be read.
+//! serialized to disk, so any change to these types must keep old files readable.
 
 use agac_llm::{ChatMessage, ModelTurn, ToolCall, ToolResult};
 use serde::{Deserialize, Serialize};
@@ -9,14 +9,14 @@ use serde_json::{Map, Value, json};
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum SessionEntry {
-    /// The user's message, with the choices that were in force for it.
+    /// The user's message, with the model and the soul (persona) that were selected for it.
     User {
         text: String,
         id: Option<String>,
         model: String,
         soul: Option<String>,
         attachments: Vec<WorkflowAttachment>,
-        /// What the model is told of the attachments.
+        /// The description of the attachments that the model gets before `text`.
         context: String,
     },
     /// One turn of the model.

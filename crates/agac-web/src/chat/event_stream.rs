@@ -1,7 +1,7 @@
 //! Streams a chat session to a client: its entries, its status, and the reply in progress.
 //!
-//! Each client has a position in the session and no queue, so a slow one loses nothing and holds
-//! nothing up.
+//! Each client has a position in the session and no queue, so a slow client misses no entry and
+//! does not block the writer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +22,7 @@ struct SessionCursor {
     last_status: Value,
 }
 
-/// How far a reply in progress has got.
+/// A position in the reply in progress. The `epoch` changes whenever the draft is cleared.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct DraftPosition {
     epoch: u64,
@@ -31,7 +31,8 @@ struct DraftPosition {
 }
 
 impl ChatSession {
-    /// Streams the entries after the `after`th, and then all that happens. The stream never ends.
+    /// Skips the first `after` entries, and streams the rest and then every later change. The
+    /// stream never ends.
     pub fn follow(self: Arc<Self>, after: u64) -> impl Stream<Item = Value> + Send + 'static {
         let cursor = SessionCursor { entries_sent: after as usize, ..SessionCursor::default() };
         let start = (self.changes.subscribe(), self, cursor);
@@ -42,6 +43,7 @@ impl ChatSession {
                 if !events.is_empty() {
                     return Some((stream::iter(events), (changes, session, cursor)));
                 }
+                // On a timeout, look again anyway: another process's writes send no signal.
                 let _ = tokio::time::timeout(POLL_INTERVAL, changes.changed()).await;
             }
         });

@@ -17,7 +17,7 @@ use super::entry::SessionEntry;
 
 const FORMAT_VERSION: u32 = 1;
 
-/// What a list of sessions shows of one.
+/// A session's metadata, as shown in the list of sessions.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SessionSummary {
     version: u32,
@@ -62,8 +62,8 @@ impl SessionFiles {
         Self { stem: folder.join(id) }
     }
 
-    /// Reads the summary of each session in `folder`. One that cannot be read has the reason as its
-    /// title.
+    /// Reads the summary of each session in `folder`. An unreadable session is listed with the
+    /// error as its title.
     pub(super) fn list_summaries(folder: &Path) -> Vec<SessionSummary> {
         let names =
             fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
@@ -123,7 +123,7 @@ impl SessionFiles {
             Ok(serde_json::from_str::<SessionSummary>(&text)?)
         };
         let summary = read().with_context(|| self.error_context("json"))?;
-        // A process that was killed could not say that it had finished.
+        // A killed process leaves `working` set, so trust it only while the lock is held.
         Ok(SessionSummary { working: summary.working && self.try_lock()?.is_none(), ..summary })
     }
 
@@ -235,7 +235,8 @@ pub(super) struct SessionLock {
 
 impl Drop for SessionLock {
     fn drop(&mut self) {
-        // Closing the file is not enough while a child that is being started has a copy of it.
+        // Unlock explicitly, since a child process that is being spawned may hold a copy of the
+        // descriptor. If this fails, closing the last copy still releases the lock.
         let _ = self.file.unlock();
     }
 }

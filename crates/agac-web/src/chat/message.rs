@@ -1,5 +1,5 @@
-//! Takes a user's message to the assistant: checks it, settles the model, prompt and tools for it,
-//! and starts an agent on it in a thread of its own.
+//! Takes a user's message to the assistant: validates it, chooses the model, system prompt and
+//! tools for it, and starts an agent on it in a thread of its own.
 
 use std::sync::Arc;
 
@@ -28,11 +28,11 @@ const MAX_MESSAGE_BYTES: usize = 512 << 10;
 #[derive(Clone, Deserialize)]
 pub struct UserMessage {
     pub text: String,
-    /// A message that comes again under the same id is taken only once.
+    /// An idempotency key: a message whose id the session already has is ignored.
     pub id: Option<String>,
     /// The id of one of the assistant's models, in place of the default.
     pub model: Option<String>,
-    /// The id of the soul, which gives the assistant its character, in place of the selected one.
+    /// The id of a soul (the assistant's persona), in place of the one selected in the settings.
     pub soul: Option<String>,
     /// Whether risky tool calls need the user's approval.
     #[serde(default = "default_true")]
@@ -64,7 +64,7 @@ impl ChatService {
         Ok(())
     }
 
-    /// Returns once the message is stored. The work on it goes on in a thread of its own.
+    /// Returns once the message is stored. The agent then works on it in a new thread.
     pub fn send_message(
         self: &Arc<Self>,
         caller: &Caller,
@@ -104,7 +104,8 @@ impl ChatService {
 
         let project = self.context.project();
         let mask = Arc::new(SecretMask::new(&self.user_settings, self.context.location())?);
-        // The settings serve every project, so their soul may be one that this project lacks.
+        // The user's settings are shared by all projects, so this project may lack the soul that
+        // they select.
         let library = AgentLibrary::new(self.context.root());
         let selected = config.selected_soul_id.filter(|id| library.has_file(LibraryKind::Soul, id));
         let soul = soul.filter(|id| !id.is_empty()).or(selected);

@@ -16,7 +16,7 @@ use super::entry::SessionEntry;
 use super::session::{ChatSession, PendingPrompt, PromptResponse, new_id};
 
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(5 * 60);
-/// This keeps a question that is left open from holding its session for ever.
+/// This limit keeps an unanswered question from blocking its session forever.
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 const SAVE_FAILED: &str = "the session cannot be saved";
@@ -47,8 +47,8 @@ impl UserPrompter {
         Ok(self.ask(SessionEntry::Question, question, QUESTION_TIMEOUT).await?.answer_text())
     }
 
-    /// Adds a prompt with these `fields` to the session, waits for the response, and adds that too.
-    /// The error tells the model why there is none.
+    /// Adds a prompt with these `fields` to the session, waits for the response, and adds the
+    /// response too. The error tells the model why there was no response.
     async fn ask(
         &self,
         to_entry: fn(Map<String, Value>) -> SessionEntry,

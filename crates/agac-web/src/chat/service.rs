@@ -34,8 +34,8 @@ impl ChatService {
         if self.user_settings.config()?.is_enabled() { Ok(()) } else { Err(ChatError::Disabled) }
     }
 
-    /// Returns the folder of the caller's sessions. Each user has one for each project, so no id
-    /// can lead to another's session.
+    /// Returns the folder of the caller's sessions. Each user has one for each project, so no
+    /// session id can reach another user's session.
     fn sessions_dir(&self, caller: &Caller) -> Result<PathBuf> {
         let account = if caller.is_local { None } else { Some(caller.name.as_str()) };
         let root = self.context.root().canonicalize()?;

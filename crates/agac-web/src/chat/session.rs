@@ -1,6 +1,6 @@
 //! One chat session in memory: its entries, the reply in progress, and the prompt that waits for
-//! the user. Several processes may have a session open. The one that works on a message holds its
-//! lock and writes, and the others read what that one adds from the session's files.
+//! the user. Several processes may have a session open. The process that works on a message holds
+//! the session's lock and writes to its files. The others read new entries from those files.
 
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
@@ -34,7 +34,7 @@ pub struct ChatSession {
 pub(super) struct SessionState {
     pub(super) summary: SessionSummary,
     pub(super) entries: Vec<SessionEntry>,
-    /// How much of the file `entries` covers.
+    /// How many bytes of the entries file have been loaded into `entries`.
     file_offset: u64,
     pub(super) draft: ReplyDraft,
     /// This is set while this process works on a message.
@@ -265,6 +265,7 @@ impl ChatSession {
             state.entries.push(done);
         }
         state.summary.working = false;
+        // If this fails, readers still see from the released lock that the work is over.
         let _ = self.files.save_summary(&mut state.summary);
         state.active_work = None;
         state.pending_prompt = None;

@@ -14,8 +14,8 @@ const INSTRUCTIONS: &str = include_str!("instructions.md");
 const MAX_ATTACHMENTS: usize = 20;
 const MAX_LISTED_WORKFLOWS: usize = 50;
 
-/// Joins the soul (the assistant's character), the fixed instructions, the list of workflows, and
-/// the assistant's memory of the project and of the attached workflows.
+/// Joins the soul (the assistant's persona), the fixed instructions, the list of workflows, and the
+/// assistant's memory of the project and of the attached workflows.
 pub(super) fn build_system_prompt(
     project: &Project,
     soul_id: Option<&str>,
@@ -46,7 +46,8 @@ pub(super) fn attachment_context(
     let mut context = String::new();
     for WorkflowAttachment { workflow, run } in attachments {
         let io_dir = project.workflow(workflow)?.io_dir;
-        // An ordinary run goes by its workflow's name, and a stepped run by its id.
+        // An ordinary run is identified by its workflow's name, and a stepped run (from
+        // `agac start`) by its id.
         let run = run.as_ref().filter(|run| !run.is_empty()).unwrap_or(workflow);
         let status = if run == workflow {
             latest_run_status(&StoreLocation::new(&io_dir, workflow))
