@@ -56,7 +56,7 @@ pub(crate) struct Example {
     workflow_text: &'static str,
 }
 
-/// Lists the examples, each of which is known by its workflow file.
+/// Lists the examples, one for each workflow file in `FILES`.
 pub(crate) fn all() -> impl Iterator<Item = Example> {
     FILES.iter().filter_map(|(path, text)| {
         let (name, file) = path.strip_prefix("examples/")?.split_once('/')?;

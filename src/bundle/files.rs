@@ -45,7 +45,7 @@ impl Bundle {
         self.files.push((path, text));
     }
 
-    /// Refuses a folder in which writing would change a file.
+    /// Fails if writing the bundle to `folder` would replace a file that has different content.
     pub(crate) fn check_no_conflicts(&self, folder: &Path) -> Result<()> {
         let differing = self.files.iter().filter(|(path, text)| {
             let file = folder.join(path);

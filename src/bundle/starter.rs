@@ -6,7 +6,7 @@ use super::files::Bundle;
 pub(crate) fn workflow_name(project: &str) -> String {
     let name = project.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
     match name.trim_matches(['_', '-']) {
-        // Folders with these names mean something else to a search for workflows.
+        // The name must not be empty, or a folder name that workflow discovery treats specially.
         "" | "agent_config" | "agent_io" | "node_modules" => "main".to_owned(),
         name => name.to_owned(),
     }

@@ -14,7 +14,8 @@ pub(super) struct WorkflowArg {
     pub(super) name: String,
 }
 
-/// Takes a workflow's name or, as Agent Actions does, the path of its file.
+/// Accepts a workflow's name or the path of its file, as does Agent Actions, the Python tool whose
+/// projects agac runs.
 pub(super) fn parse_workflow_name(written: &str) -> Result<String, Infallible> {
     Ok(agac_engine::api::workflow_name(written).to_owned())
 }
@@ -27,13 +28,14 @@ pub(super) struct UserCodeArgs {
 }
 
 impl UserCodeArgs {
-    /// The options of a check that needs no keys.
+    /// Returns the options for compiling a workflow without needing any API key.
     pub(super) fn compile_options(&self) -> CompileOptions {
         CompileOptions { user_code: self.user_code.clone(), ..CompileOptions::default() }
     }
 }
 
-// Adds `--sandbox` to a command that reads results. A doc comment would replace that one's help.
+// Adds `--sandbox` to a command that reads results. A doc comment here would replace that command's
+// help.
 #[derive(clap::Args)]
 pub(super) struct WithSandboxFlag<A: clap::Args> {
     #[command(flatten)]

@@ -180,7 +180,8 @@ impl BatchOperations {
     ) -> Result<()> {
         let WorkflowWithBatches { name, location, .. } = workflow;
         let plan = compile::compile(project, name, &CompileOptions::default()).plan;
-        // Only `retrieve` writes to the store, so only it is recorded as an invocation.
+        // Only `retrieve` writes to the store, so only it is recorded in the store's history of
+        // commands (invocations).
         let writes = matches!(command, BatchCommand::Retrieve(_));
         let store = if writes {
             Store::open_for_writing(location)?
@@ -212,8 +213,8 @@ impl BatchOperations {
         Ok(())
     }
 
-    /// Describes a batch for `status`. If the vendor is working on it, the vendor is asked how far
-    /// it is.
+    /// Describes a batch for `status`. For a submitted batch, it asks the vendor for the current
+    /// progress.
     fn add_status_row(&mut self, runner: &BatchRunner, workflow: &str, batch: &Batch) {
         let job = if batch.state == BatchState::Submitted {
             let result = self.runtime.block_on(runner.fetch_status(batch));
@@ -244,7 +245,7 @@ impl BatchOperations {
         let result = self.runtime.block_on(runner.retrieve_batch(&mut batch));
         if self.ok_or_report("collect", &batch, result).is_some() && batch.state.is_open() {
             self.is_waiting = true;
-            // The runner has reported a status that changed.
+            // If the status changed, the runner has already printed it.
             if earlier_status == batch.status {
                 print_notice(ApiNotice::Note(format!(
                     "Batch {} of {} is not finished",

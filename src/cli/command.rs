@@ -1,4 +1,4 @@
-//! The list of commands and global flags, and the call of the one that was typed.
+//! Declares the commands and the global flags, and dispatches to the command that was typed.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -43,7 +43,7 @@ pub(super) struct Cli {
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum LogFormat {
-    // `human` is Agent Actions' name for it.
+    // `human` is the name of this format in the Python tool Agent Actions.
     #[value(alias = "human")]
     Text,
     Json,

@@ -58,7 +58,7 @@ pub(super) struct DoctorArgs {
 #[serde(rename_all = "snake_case")]
 enum DoctorCheckStatus {
     Ok,
-    /// Something is missing or was not tried, but nothing depends on it.
+    /// Something is missing or was not tried, but that does not fail the command.
     Note,
     Problem,
 }

@@ -14,7 +14,8 @@ use super::print::{error_text, print_error};
 use super::stepping::{self, SteppingCommand};
 use super::{help, usage_error};
 
-/// Agent Actions' commands that agac lacks, and what comes nearest.
+/// The commands of the Python tool Agent Actions that agac lacks, each with the closest
+/// alternative.
 const UNSUPPORTED_COMMANDS: [(&str, &str); 2] = [
     ("export", "`agac records` prints an action's records"),
     ("knowledge", "give reference text to an action as seed data"),
@@ -26,7 +27,7 @@ pub(crate) fn main() -> ExitCode {
     agac_base::scratch::remove_abandoned_dirs();
     match parse_args().and_then(Cli::run) {
         Ok(exit_code) => exit_code,
-        // The reader has seen enough, as in `agac records | head`.
+        // The reader closed the pipe early, as in `agac records | head`.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => match error.downcast::<clap::Error>() {
             // A command has found a mistake in its arguments that clap could not check.
@@ -54,7 +55,7 @@ fn parse_args() -> Result<Cli> {
         error.kind(),
         ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
     ) {
-        // The groups are rendered only now, so that no other command pays for them.
+        // Grouping the commands takes time, so it is done only when help is to be shown.
         let grouped = help::with_grouped_commands(Cli::command()).try_get_matches();
         grouped.err().unwrap_or(error).exit();
     }

@@ -1,4 +1,5 @@
-//! `agac expect` prints a workflow's rules, or how its outputs fared against them.
+//! `agac expect` prints the rules that a workflow's outputs must meet, or how many outputs passed
+//! them.
 
 use std::process::ExitCode;
 

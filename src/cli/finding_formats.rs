@@ -16,8 +16,8 @@ fn message_with_fix(finding: &LocatedFinding) -> String {
     }
 }
 
-/// Returns the file's path from the root of the repository, by which a code host knows it. The
-/// project may be in a subfolder.
+/// Returns the file's path from the root of the repository, which is the path that a code host
+/// expects. The project may be in a subfolder.
 fn path_in_repository(finding: &LocatedFinding, root: &Path) -> String {
     let repository = root.ancestors().find(|folder| folder.join(".git").exists());
     display_path(repository.unwrap_or(root), &root.join(&finding.file))

@@ -1,6 +1,6 @@
 //! The names and help of the engine's enums, for flags that take one of a few values.
 //!
-//! The crates below the program do not import clap, so their enums cannot derive `ValueEnum`.
+//! The library crates do not depend on clap, so their enums cannot derive `ValueEnum`.
 
 use agac_agent::user_settings::UserRole;
 use agac_engine::scheduler::ExecutionMode;

@@ -1,5 +1,5 @@
 //! Does the work of `run`, `retry` and `sandbox check` in this process: shows its progress, listens
-//! for signals, prints a summary, and leaves `run_results.json`.
+//! for signals, prints a summary, and writes `run_results.json`.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ use super::print::{error_text, print_error, print_notice, print_stderr};
 use super::{interrupt, run_results};
 use crate::terminal::{ProgressReporter, RunSummary, log};
 
-/// Does a command's `work` on these workflows, and leaves a result for each, however it ends.
+/// Does a command's `work` on these workflows, and writes each one's `run_results.json`, however
+/// the work ends.
 pub(super) fn run_and_record(
     api: &ProjectApi,
     project: &Project,
@@ -33,7 +34,7 @@ pub(super) fn run_and_record(
         }
     }));
     for name in workflows {
-        // A workflow that is not found fails its checks, and has no folder for a result.
+        // A missing workflow has no folder for a result. `work` reports that error.
         if let Ok(workflow) = api.find_results_dir(project, name) {
             run_results::record_start(name, &workflow.io_dir, &project.environment);
         }
@@ -58,6 +59,7 @@ pub(super) fn run_and_record(
     exit_code(status, &project.environment)
 }
 
+/// Maps a status to an exit code. `AGAC_EXIT_CODES=lenient` makes failed records and waiting 0.
 pub(super) fn exit_code(status: RunStatus, environment: &Environment) -> ExitCode {
     let code = status as u8;
     let is_lenient = environment.get("AGAC_EXIT_CODES").is_some_and(|value| value == "lenient");
@@ -88,6 +90,7 @@ pub(super) fn run_with_progress(
     let runner = WorkflowRunner::open(api.context(), plan, options, progress.event_sink(), stop)
         .inspect_err(record_error)?;
     let finished = work(&runner);
+    // These two reads only add detail to the summary and the result file, so errors are ignored.
     let open_batches = runner.open_batches().unwrap_or_default();
     let unchanged = if matches!(finished, Ok(None)) { runner.current_result().ok() } else { None };
     drop(runner);

@@ -21,14 +21,15 @@ const STOPPING_MESSAGE: &str =
 const FORCED_EXIT_MESSAGE: &str =
     "a second signal ended the run before its calls in flight were stored";
 
-/// The sink that is told of the first signal. It is set once the process listens.
+/// The sink that gets a warning on the first signal. It is `None` until `listen` is called.
 static EVENT_SINK: Mutex<Option<EventSink>> = Mutex::new(None);
 
 fn lock_event_sink() -> MutexGuard<'static, Option<EventSink>> {
     EVENT_SINK.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Returns a token that the first signal cancels, even one from before this call.
+/// Returns a token that the first signal cancels, even a signal that an earlier listener has
+/// already received.
 pub(super) fn listen(events: EventSink) -> io::Result<CancellationToken> {
     let was_listening = lock_event_sink().replace(events).is_some();
     if !was_listening {
@@ -57,6 +58,7 @@ fn spawn_signal_thread(handle: impl AsyncFnOnce(Signals) + Send + 'static) -> io
 async fn stop_in_two_steps(mut signals: Signals) {
     signals.next().await;
     shutdown::request();
+    // Discard repeats of the first signal until `SIGNAL_DEBOUNCE` has passed.
     let repeats = async {
         loop {
             signals.next().await;
@@ -65,7 +67,7 @@ async fn stop_in_two_steps(mut signals: Signals) {
     let _: Result<(), _> = tokio::time::timeout(SIGNAL_DEBOUNCE, repeats).await;
     let events = lock_event_sink().clone();
     if let Some(events) = events {
-        // A log that nobody reads may block, and must not keep the second signal from working.
+        // Writing to a pipe that nobody reads may block, and must not delay the second signal.
         tokio::task::spawn_blocking(move || events(Event::Warning(STOPPING_MESSAGE.into())));
     }
     signals.next_interrupt().await;

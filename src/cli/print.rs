@@ -70,8 +70,8 @@ pub(super) fn error_text(error: &anyhow::Error) -> String {
     user_error(error).to_string()
 }
 
-/// The exit code of a check whose outcome has been printed. Failing counts for more than an error
-/// in printing.
+/// Returns the exit code of a check whose outcome has been printed. A failed check takes priority
+/// over an error in printing.
 pub(super) fn check_exit_code(passed: bool, printed: Result<ExitCode>) -> Result<ExitCode> {
     if passed { printed } else { Ok(ExitCode::FAILURE) }
 }

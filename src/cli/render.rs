@@ -1,5 +1,5 @@
-//! `agac render` prints a workflow as the checks see it, after its templates and defaults have been
-//! expanded.
+//! `agac render` prints a workflow as validation sees it, after its templates and defaults have
+//! been expanded.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,4 +1,5 @@
-//! `agac run` runs a workflow, and with it those that are linked to it if asked.
+//! `agac run` runs a workflow. On request it also runs the workflows that this one reads
+//! (upstream), or those that read it (downstream).
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -93,7 +94,7 @@ fn compile_plans(args: &RunArgs, api: &ProjectApi, names: &[String]) -> Result<V
     names.iter().map(|name| api.compile_for_run(name, &request)).collect()
 }
 
-/// Runs the workflows in order, as far as the first that does not finish.
+/// Runs the workflows in order, and stops at the first that does not finish.
 fn run_all(
     args: &RunArgs,
     api: &ProjectApi,
@@ -127,7 +128,8 @@ fn run_all(
     Ok(overall)
 }
 
-/// Prints an error for each key that does not work. If there is one, returns how the run ends.
+/// Prints an error for each key that does not work. If any key fails, returns the status with which
+/// the run must end.
 fn verify_keys(plans: &[Arc<Plan>], is_quiet: bool) -> Result<Option<RunStatus>> {
     let Some(first) = plans.first() else { return Ok(None) };
     let progress = ProgressReporter::new(first, is_quiet);

@@ -134,7 +134,7 @@ fn parse_dollars(text: &str) -> Result<Usd, &'static str> {
 }
 
 impl RunOptionsArgs {
-    /// Refuses a budget that these plans could not keep, as a model has no known price.
+    /// Builds the options. Fails if a budget cannot be enforced because a model has no known price.
     pub(super) fn to_run_options(
         &self,
         api: &ProjectApi,

@@ -1,5 +1,6 @@
-//! Keeps each workflow's `run_results.json` true of the latest `run` or `retry`, from its start to
-//! its end, however the process ends.
+//! Writes each workflow's `run_results.json`, which describes the latest `run` or `retry`. The file
+//! says `running` from the start, and gets the result at the end, even after an error or a handled
+//! signal.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,8 +24,7 @@ struct UnfinishedRun {
     started_at: Timestamp,
 }
 
-/// The list belongs to the process, because the thread that receives signals needs it before a
-/// forced exit.
+/// The list is global, because the thread that receives signals needs it before a forced exit.
 static UNFINISHED_RUNS: Mutex<Vec<UnfinishedRun>> = Mutex::new(Vec::new());
 
 fn unfinished_runs() -> MutexGuard<'static, Vec<UnfinishedRun>> {
@@ -36,7 +36,8 @@ pub(super) fn unfinished_count() -> usize {
     unfinished_runs().len()
 }
 
-/// Replaces the result of the run before, so that it is not left behind if this process is killed.
+/// Marks the workflow as running. This replaces the previous result, which would otherwise look
+/// current if this process were killed.
 pub(super) fn record_start(workflow: &str, io_dir: &Path, environment: &Environment) {
     let mut runs = unfinished_runs();
     let run = UnfinishedRun::starting_now(workflow, io_dir, environment);
@@ -44,7 +45,7 @@ pub(super) fn record_start(workflow: &str, io_dir: &Path, environment: &Environm
         known.started_at = run.started_at;
         return;
     }
-    // The write at the end would meet the same error, and reports it.
+    // Ignore an error here: the write at the end of the run will hit it too, and report it.
     let _ = RunResults::write_running(workflow, run.started_at, io_dir);
     runs.push(run);
 }

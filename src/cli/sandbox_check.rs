@@ -162,7 +162,7 @@ pub(super) fn run(args: SandboxArgs, api: &ProjectApi) -> Result<ExitCode> {
 }
 
 /// Warns of each `sandbox_expected.NAME.yml` whose name is no workflow's. After a workflow is
-/// renamed, its expectations would otherwise be ignored in silence.
+/// renamed, its expectations would otherwise be silently ignored.
 fn orphaned_expectation_warnings(project: &Project, workflows: &[String]) -> Vec<Finding> {
     let mut warnings = Vec::new();
     let Ok(entries) = project.root.read_dir() else { return warnings };
@@ -188,7 +188,7 @@ fn workflow_of_expectations_file(file_name: &str) -> Option<&str> {
 
 impl SandboxCheckArgs {
     /// Compiles and runs one workflow. If it `is_selected`, its results are compared with its
-    /// expectations. Any other only has to run, for the sake of those that read it.
+    /// expectations. Otherwise it runs only because a selected workflow reads its output.
     fn check_workflow(
         &self,
         api: &ProjectApi,

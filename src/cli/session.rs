@@ -1,4 +1,5 @@
-//! What every command is given: the global flags, and the project once it asks for one.
+//! The context that a command gets: the global flags, and the project, which is opened on first
+//! use.
 
 use std::cell::OnceCell;
 use std::path::PathBuf;

@@ -1,4 +1,5 @@
-//! The flags that set a run's state: `--state FILE` and `--set KEY=VALUE`.
+//! The flags that set a run's state, a JSON object that all its actions share: `--state FILE` and
+//! `--set KEY=VALUE`.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use agac_workflow::plan::StateValues;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-/// A stored state must stay within the depth that can be read back.
+/// The deepest nesting allowed, so that the JSON parser can read a stored state back.
 const MAX_STATE_DEPTH: usize = 100;
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub(super) struct SetStateArgs {
 }
 
 impl StateOverlayArgs {
-    /// The keys of the file, with those of `--set` over them.
+    /// Returns the values in the `--state` file, overridden by those of `--set`.
     pub(super) fn values(&self) -> Result<StateValues> {
         let mut values = match &self.state_file {
             Some(file) => read_state_file(file)?,

@@ -119,7 +119,8 @@ pub(super) fn run_worker(mut args: WorkerArgs, session: &Session) -> Result<Exit
     Ok(ExitCode::SUCCESS)
 }
 
-/// Prints each distinct warning once, and also notes and what functions print, unless `is_quiet`.
+/// Prints each distinct warning once, and, unless `is_quiet`, also notes and the output of the
+/// project's functions.
 fn worker_event_sink(is_quiet: bool) -> EventSink {
     let printed_warnings = Mutex::new(HashSet::new());
     Arc::new(move |event| match event {

@@ -34,7 +34,8 @@ pub(super) fn print_transpiled(args: TranspileArgs) -> Result<ExitCode> {
     print_json(&sources)
 }
 
-/// Returns the line, counted from 1, that holds the byte at `offset` once line ends are `\n`.
+/// Returns the line, counted from 1, that holds the byte at `offset`. The offset counts each `\r\n`
+/// as one byte. An unreadable file gives line 1.
 fn line_number(file: &Path, offset: usize) -> usize {
     let text = read_text_file(file).unwrap_or_default().replace("\r\n", "\n");
     text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1

@@ -1,5 +1,5 @@
-//! Leaves a `run_results.json` for a `run` or `retry` whose arguments do not parse, so that a
-//! nightly job does not take the result of the night before for this one's.
+//! Writes a `run_results.json` for a `run` or `retry` whose arguments do not parse, so that a
+//! scheduled job does not mistake the previous run's result for this one's.
 //!
 //! clap stops at the first bad argument, so the workflow's name is looked for in the raw words.
 
@@ -11,7 +11,8 @@ use super::command::CliCommand;
 use super::run_results;
 use super::session::Session;
 
-/// Does nothing unless the arguments name a workflow that exists.
+/// Records `message` as the result of a `run` or `retry`. Does nothing for any other command, for a
+/// dry run, or if the arguments name no existing workflow.
 pub(super) fn write_run_results(message: &str) {
     let words: Vec<String> =
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();

@@ -15,7 +15,8 @@ const REDRAWS_PER_SECOND: u8 = 20;
 #[derive(Debug)]
 struct BarTerminal {
     term: Term,
-    /// `Term` keeps all that it could not flush, so nothing is added after a failure.
+    /// This is set by the first failed write. Later writes are skipped, since `Term` would keep
+    /// adding them to a buffer that it cannot flush.
     is_closed: AtomicBool,
 }
 

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::streams::escape_controls;
 
-/// There is one standard error, so the choice holds for the process.
+/// There is one standard error, so this setting is global.
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
 #[derive(Serialize)]
@@ -40,7 +40,8 @@ pub(crate) fn write_entry(level: &str, event: &str, fields: impl Serialize) {
     }
 }
 
-/// Logs what would have been printed for a reader, at the level that its first word names.
+/// Logs a plain-text message. Its level is `error` or `warning` if it starts with that word, and
+/// otherwise `info`.
 pub(crate) fn write_message(text: &str) {
     let text = text.trim();
     let level = ["error", "warning"].into_iter().find(|level| text.starts_with(level));

@@ -165,7 +165,7 @@ impl ProgressState {
         }
         let width =
             self.actions.iter().map(|action| action.name.chars().count()).max().unwrap_or(0);
-        // A line that wraps would leave copies of itself behind.
+        // Omit the bar on a narrow terminal, since a wrapped line leaves copies when it is redrawn.
         let (_, columns) = console::Term::stderr().size();
         let template = if usize::from(columns) < width + BAR_COLUMNS {
             "{spinner} {prefix} {percent}% {wide_msg}"

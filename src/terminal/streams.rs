@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Captures, Regex};
 
-/// Matches a colour or a line end, which stay, or else a control character or a bidirectional
-/// override, which is captured.
+/// Matches a colour code or `\r\n`, which are kept, or else captures a control character or a
+/// bidirectional override, which is to be escaped.
 static CONTROL_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     let control = r"[[\p{Cc}--[\n\t]]\u{202a}-\u{202e}\u{2066}-\u{2069}]";
     Regex::new(&format!(r"\x1b\[[0-9;]*m|\r\n|({control})")).expect("the pattern is valid")
@@ -31,8 +31,8 @@ pub(crate) fn is_stdout_closed(error: &io::Error) -> bool {
     if error.raw_os_error() == Some(libc::EIO) {
         use std::os::fd::AsFd;
         use std::os::unix::fs::FileTypeExt;
-        // A closed terminal no longer passes `is_terminal`, and a failing disk gives this error
-        // too.
+        // A failing disk also gives EIO, and `is_terminal` is false for a closed terminal, so check
+        // for a character device.
         let stdout = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
         let metadata = stdout.and_then(|stdout| stdout.metadata());
         return metadata.is_ok_and(|metadata| metadata.file_type().is_char_device());

@@ -25,7 +25,8 @@ type RunSummaryColumn = (&'static str, fn(&DispositionCounts, &CallTotals) -> u6
 pub(crate) struct RunSummary<'a> {
     pub(crate) workflow: &'a str,
     pub(crate) sandbox: Option<&'a Sandbox>,
-    /// The flags that a suggested command needs to go on in the same way, each after a space.
+    /// The flags that a suggested command needs in order to run the same way as this one, each
+    /// after a space.
     pub(crate) flags: &'a str,
     pub(crate) report: &'a RunReport,
     /// What each action spent, indexed by the action's id.

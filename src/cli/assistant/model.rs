@@ -215,8 +215,8 @@ fn print_models(models: &[ModelEntry], default: Option<&str>, as_json: bool) -> 
     print(table(&header, &models.iter().map(row).collect::<Vec<_>>()))
 }
 
-/// Formats the prices of a million input and output tokens. They are those of a short prompt, since
-/// the price table has higher ones for some long prompts.
+/// Formats the prices of a million input and output tokens. They are computed from a small sample
+/// call, since some models charge higher rates for long prompts.
 fn format_prices(entry: &ModelEntry) -> Option<String> {
     const SAMPLE_TOKENS: u64 = 10_000;
     let model = entry.to_model(Path::new(""), &Environment::default()).ok()?;

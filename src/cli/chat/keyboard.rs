@@ -22,7 +22,7 @@ impl Keyboard {
         self.lines.get_or_insert_with(spawn_line_reader).recv().await
     }
 
-    /// Reads one message, in which a line that ends in a backslash goes on in the next.
+    /// Reads one message, in which a line that ends in a backslash continues on the next line.
     pub(super) async fn read_message(&mut self) -> Option<String> {
         let mut message = String::new();
         loop {
@@ -38,7 +38,8 @@ impl Keyboard {
         }
     }
 
-    /// Drops what a person typed before a prompt was shown, which is no answer to it.
+    /// Drops what a person typed before a prompt was shown, so that it is not mistaken for the
+    /// answer.
     pub(super) fn discard_typed_lines(&mut self) {
         if let Some(lines) = &mut self.lines
             && io::stdin().is_terminal()
@@ -61,8 +62,8 @@ fn spawn_line_reader() -> mpsc::UnboundedReceiver<String> {
     receiver
 }
 
-/// Reads `line` as the answer to `prompt`. Returns `None`, and asks again, if it is no valid
-/// answer. At the end of the input there is no line, and the prompt is declined.
+/// Reads `line` as the answer to `prompt`. If the answer is invalid, it asks again and returns
+/// `None`. At the end of the input `line` is `None`, which declines the prompt.
 pub(super) fn parse_response(prompt: &Value, line: Option<&str>) -> Option<PromptResponse> {
     let declined = PromptResponse {
         prompt_id: prompt["prompt"].as_str()?.into(),

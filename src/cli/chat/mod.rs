@@ -1,6 +1,6 @@
-//! `agac chat` talks to the assistant in a terminal. The sessions are those of the web page's chat
-//! service; this module sends the user's messages, shows the replies and answers the assistant's
-//! prompts.
+//! `agac chat` talks to the assistant in a terminal. It uses the same chat service and sessions as
+//! the web page. This module sends the user's messages, shows the replies and answers the
+//! assistant's prompts.
 
 mod keyboard;
 mod screen;
@@ -205,7 +205,8 @@ impl TerminalChat {
                 }
             };
             if let Err(error) = screen.print_item(&item) {
-                // Nobody can see the work any more, so it must stop spending.
+                // Nobody can see the output any more, so stop making paid calls. The printing error
+                // is reported even if cancelling fails.
                 let _ = session.cancel();
                 return Err(error);
             }
@@ -224,7 +225,7 @@ impl TerminalChat {
     }
 }
 
-/// Returns false if the line is no answer to the prompt, so that another is needed.
+/// Returns false if the line is not a valid answer to the prompt, so that another is needed.
 fn try_answer_prompt(session: &ChatSession, prompt: &Value, line: Option<&str>) -> bool {
     let Some(response) = keyboard::parse_response(prompt, line) else { return false };
     // If the prompt has just expired, the session reports that itself.

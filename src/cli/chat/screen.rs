@@ -98,7 +98,8 @@ impl ChatScreen {
         Ok(())
     }
 
-    /// Prints what is missing of `full_text`, or all of it if the reply has begun again.
+    /// Prints the part of `full_text` that is not printed yet, or all of it if the reply has
+    /// restarted.
     fn print_remainder(&mut self, full_text: &str) -> Result<()> {
         if !full_text.starts_with(&self.printed_text) {
             self.end_line()?;
@@ -131,8 +132,8 @@ impl ChatScreen {
     }
 }
 
-/// Asks to approve a command or an edit. Each line that the model wrote is indented, so that none
-/// can pass for agac's own.
+/// Asks to approve a command or an edit. Each line of the command, path and diff is prefixed, so
+/// that the model's text cannot be mistaken for agac's own output.
 fn print_approval_prompt(item: &Value) {
     let reason = escape_controls(str_field(item, "reason")).replace('\n', " ");
     print_stderr(format_args!(

@@ -1,5 +1,6 @@
-//! Lists what `agac clean` is to delete, so that the user can see the list before anything goes.
-//! Whatever may be a workflow's input or a user's own file is left out, with a note that says why.
+//! Lists what `agac clean` is to delete, so that the user can see the list before anything is
+//! deleted. Whatever may be a workflow's input or a user's own file is left out, with a note that
+//! says why.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -30,8 +31,8 @@ pub(super) struct DeletePlan {
 }
 
 impl DeletePlan {
-    /// Adds `source/`, where Agent Actions keeps copies of the input as JSON. A file of another
-    /// kind is the user's, and keeps the folder.
+    /// Adds `source/`, where the Python tool Agent Actions keeps copies of the input as JSON. If
+    /// the folder has any other kind of file, that file may be the user's, so the folder is kept.
     pub(super) fn add_source(&mut self, folder: PathBuf, inputs: &[WorkflowInputPaths]) {
         if report_if_read(&folder, inputs) || report_if_maybe_read(&folder, inputs) {
             return;
@@ -56,7 +57,8 @@ impl DeletePlan {
             return;
         }
         let broken = inputs.iter().find(|inputs| !inputs.is_complete);
-        // Without a readable store, only the files of single records are known as agac's.
+        // If the store is unreadable or a workflow has errors, agac's files are recognized only by
+        // their names.
         let written = match StoredResults::open_at(location) {
             Ok(stored) if broken.is_none() => {
                 target::bundle_and_state_files(&folder, &stored.store).unwrap_or_default()
@@ -111,7 +113,7 @@ impl DeletePlan {
         if !location.exists() {
             return;
         }
-        // A damaged store can be deleted too.
+        // Ignore a read error, so that a damaged store can still be deleted.
         let contents = describe_store_contents(location).unwrap_or_default();
         self.descriptions.push(format!("the store {}{contents}", display_path(location.file())));
         self.paths.extend(location.files());
@@ -132,7 +134,8 @@ impl DeletePlan {
         self.add_input(&staging, &own)
     }
 
-    /// Only the files that are found now are deleted, not any that arrive while the user decides.
+    /// Adds the files in `staging`, except seed data and sandbox input. They are listed one by one,
+    /// so that a file which arrives while the user decides is not deleted.
     fn add_input(&mut self, staging: &Path, own: &[WorkflowInputPaths]) -> Result<()> {
         if staging.is_symlink() {
             self.add_link(staging.to_owned());
@@ -180,6 +183,7 @@ impl DeletePlan {
             }
         }
         for folder in &self.dirs_to_remove_if_empty {
+            // This is expected to fail for a folder that is not empty.
             let _ = fs::remove_dir(folder);
         }
         Ok(())
@@ -209,7 +213,8 @@ fn report_kept(folder: &Path, reason: fmt::Arguments) {
     print_stderr(format_args!("{}/ is kept: {reason}.\n", display_path(folder)));
 }
 
-/// Lists the files below a folder. A link is not followed, and a folder that is one has none.
+/// Lists the files below a folder. Links are not followed, so the list is empty if `folder` itself
+/// is a link.
 fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = WalkDir::new(folder).follow_root_links(false).min_depth(1).into_iter().flatten();
     entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)

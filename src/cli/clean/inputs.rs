@@ -9,18 +9,20 @@ use agac_workflow::config::sandbox::{self, Scenario, ScenarioInput};
 use agac_workflow::config::{self, Project, WorkflowDir};
 use walkdir::WalkDir;
 
-/// The places from which one workflow reads its input and seed data.
+/// The places from which one workflow reads its input and its seed data (reference files that all
+/// records share).
 pub(super) struct WorkflowInputPaths {
     pub(super) workflow: String,
     /// This is false if the workflow has errors, in which case it may read further places.
     pub(super) is_complete: bool,
     /// The links that are followed on the way to its input and seed data.
     links: HashSet<PathBuf>,
-    /// The real paths of its input and seed folders, and of all that links in them lead to.
+    /// The real paths of its input and seed folders, and of the targets of the links in them.
     roots: Vec<PathBuf>,
     /// The subset of `roots` that holds its seed data or its sandbox's input.
     seed_roots: Vec<PathBuf>,
-    /// The real folders that agac writes for it, which it skips if they lie below a root.
+    /// The real paths of the workflow's output folders. They are not read as input, even if they
+    /// are below one of `roots`.
     output_dirs: Vec<PathBuf>,
 }
 
@@ -70,7 +72,7 @@ impl WorkflowInputPaths {
         roots_in_staging.any(|root| file.starts_with(root))
     }
 
-    /// Whether deleting this folder, or this link, would take something that the workflow reads.
+    /// Whether deleting this folder, or this link, would remove something that the workflow reads.
     pub(super) fn overlaps(&self, path: &Path) -> bool {
         let holds_link = canonicalize_parent(path)
             .is_some_and(|path| self.links.iter().any(|link| link.starts_with(&path)));
@@ -85,7 +87,8 @@ impl WorkflowInputPaths {
     }
 }
 
-/// Returns the file or folder that the workflow's scenario names as its `input`.
+/// Returns the file or folder that the workflow's sandbox scenario (`sandbox.yml`) names as its
+/// `input`.
 fn sandbox_input(project: &Project, workflow_dir: &WorkflowDir) -> Option<PathBuf> {
     let file = sandbox::find_file(project, "sandbox", &workflow_dir.name)?;
     match Scenario::read(project, &file, &mut Findings::default())?.input? {
@@ -94,7 +97,7 @@ fn sandbox_input(project: &Project, workflow_dir: &WorkflowDir) -> Option<PathBu
     }
 }
 
-/// Returns the real paths of `folders` and of all that links in them lead to, without entering
+/// Returns the real paths of `folders` and of the targets of the links in them, without entering
 /// agac's own `generated_dirs`. Adds the links on the way to `links`.
 fn real_roots(
     folders: &[PathBuf],

@@ -69,7 +69,7 @@ pub(super) fn run(args: CleanArgs, api: &ProjectApi) -> Result<ExitCode> {
         deletion.add_target(workflow.io_dir.join("target"), &location, &inputs);
     }
     if args.prune && location.exists() {
-        // Cleaning works while the workflow's files are broken, so their errors are not shown.
+        // Cleaning must work even if the workflow's files have errors, so ignore those errors.
         let loaded =
             config::load_workflow(&project, &workflow.name, None, &mut Findings::default());
         return prune(&args, loaded.as_ref(), &location, deletion);
@@ -96,7 +96,7 @@ fn prune(
     let size_before = HumanBytes(location.bytes());
     let store = Store::open_for_writing(location)?;
     let graph: WorkflowGraph = store.load_setting()?;
-    // After a trial on a few rows, the rest of the input only seems to have gone.
+    // A run with a limit reads only some rows. The others look removed, but must not be pruned.
     let keeps_absent_rows = was_input_limited(&store, workflow)?;
     let calls_since = args
         .keep_days

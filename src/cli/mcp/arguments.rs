@@ -16,7 +16,7 @@ impl ToolArguments {
         self.value(name).as_str()
     }
 
-    /// A text that the tool's schema requires.
+    /// A string argument that the tool's schema requires, and so is always present.
     pub(super) fn required(&self, name: &str) -> &str {
         self.text(name).unwrap_or_default()
     }
@@ -30,7 +30,7 @@ impl ToolArguments {
         self.value(name).as_f64().map(|count| count as usize)
     }
 
-    /// The workflow's name. As on the command line, the path of its file will do too.
+    /// The workflow's name. As on the command line, the path of its file is also accepted.
     pub(super) fn workflow(&self) -> String {
         let Ok(name) = parse_workflow_name(self.required("workflow"));
         name

@@ -18,7 +18,8 @@ const fn tool(
     ServedTool { name, description, handler, effect, parameters }
 }
 
-/// A parameter that a process gets as the flag of the same name.
+/// An optional parameter. If the tool runs as a child process, it becomes the flag of the same
+/// name.
 const fn optional(
     name: &'static str,
     kind: ParameterKind,

@@ -97,7 +97,7 @@ async fn serve(
 }
 
 /// An empty reader that is chained after standard input, and cancels its token when it is reached.
-/// Without it, rmcp would let a run go on spending for a while after the client has gone.
+/// Without it, rmcp would let a run keep making paid calls for a while after the client has gone.
 struct CancelOnEof(CancellationToken);
 
 impl AsyncRead for CancelOnEof {

@@ -9,7 +9,8 @@ pub(super) const MAX_DATA_BYTES: usize = 100_000;
 /// The most bytes of messages that a result holds: half from their start, and half from their end.
 const MAX_MESSAGE_BYTES: usize = 16_000;
 
-/// The outcome of a query or a run, in the terms of the command of the same name.
+/// The outcome of a query or a run, expressed as the exit code and output of the equivalent
+/// command.
 pub(super) struct ToolOutcome {
     /// The exit code, unless a signal ended the process.
     pub(super) exit_code: Option<i32>,
@@ -17,7 +18,7 @@ pub(super) struct ToolOutcome {
     pub(super) data: String,
     /// What the command writes to standard error.
     pub(super) messages: String,
-    /// Why the call was not left to finish.
+    /// Why the call was stopped early, if it was.
     pub(super) stop_reason: Option<String>,
 }
 

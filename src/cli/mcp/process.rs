@@ -18,7 +18,8 @@ const SHUTDOWN_GRACE_PERIOD: Duration = Duration::from_secs(30);
 /// hold the pipe open.
 const PIPE_GRACE_PERIOD: Duration = Duration::from_secs(2);
 
-/// If `stop` gives a reason before the process ends, the process is stopped as by Ctrl-C.
+/// Runs `line` as a child process. If `stop` completes first, the process is terminated, and the
+/// text that `stop` returns becomes the outcome's `stop_reason`.
 pub(super) async fn run_process(
     launcher: &Launcher,
     line: &CommandLine,
@@ -42,7 +43,8 @@ pub(super) async fn run_process(
     Ok(ToolOutcome { exit_code, data, messages: read_head_and_tail(log)?, stop_reason })
 }
 
-/// A run must not go on spending when its server has been killed.
+/// Has the kernel send the child SIGTERM when the server dies, so that the run stops making paid
+/// calls.
 #[cfg(target_os = "linux")]
 fn stop_when_server_dies(command: &mut Command) {
     // SAFETY: `prctl` allocates nothing and takes no lock, so it may follow a fork.

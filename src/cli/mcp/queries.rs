@@ -52,7 +52,7 @@ pub(super) fn validate(call: QueryCall) -> Result<()> {
         user_code: None,
         is_strict: call.arguments.is_on("strict"),
     })?;
-    // The verdict counts also if the report is too long to be written whole.
+    // A failed validation takes priority over the write error of a report that is too long.
     let written = call.out.write_json(&report);
     ensure!(report.valid, UserError::invalid("the check did not pass"));
     written

@@ -45,8 +45,8 @@ impl ToolServer {
             }
             ToolHandler::Query(query) => self.executor.query(query, arguments, &cancel).await?,
             ToolHandler::Process(words) => {
-                // A client that has closed its end may still read the answers to its last
-                // questions, but a run must stop spending.
+                // A client that has closed our standard input may still read the results of
+                // read-only calls, so those finish. A run must stop making paid calls.
                 let stop = match tool.effect {
                     ToolEffect::ReadOnly => CancellationToken::new(),
                     _ => self.hangup.child_token(),

@@ -24,7 +24,7 @@ pub(super) struct ServedTool {
 
 #[derive(Clone, Copy)]
 pub(super) enum ToolHandler {
-    /// The answer is text that the program carries, and is never cut.
+    /// The answer is text that is built into the program, and is never truncated.
     BuiltIn(fn(&ToolArguments) -> Result<String, UserError>),
     /// The answer comes from the engine's API, in this process.
     Query(Query),
@@ -35,11 +35,11 @@ pub(super) enum ToolHandler {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum ToolEffect {
     ReadOnly,
-    /// The tool runs in the sandbox only.
+    /// The tool runs workflows only in the sandbox, where the models' answers are fake.
     SandboxRun,
     /// The tool runs in the sandbox or, where that is allowed, for real.
     Run,
-    /// The tool acts on a stepped run, which is always real.
+    /// The tool acts on a stepped run (from `agac start`), which never uses the sandbox.
     SteppedRun,
 }
 
@@ -104,8 +104,8 @@ impl ServedTool {
         ])
     }
 
-    /// Checks a call's arguments, and fills in `sandbox`. A null counts as left out, since some
-    /// models write it for that.
+    /// Checks a call's arguments, and fills in `sandbox`. A null counts as absent, since some
+    /// models send null for an argument that they mean to omit.
     pub(super) fn check_arguments(
         &self,
         mut given: JsonObject,

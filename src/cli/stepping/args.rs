@@ -1,4 +1,5 @@
-//! What the commands for stepped runs share.
+//! The arguments and helpers shared by the commands for stepped runs, which advance one level of
+//! actions at a time.
 
 use agac_engine::api::{FindingsPlace, ProjectApi};
 use agac_engine::stepping::SteppedRun;
@@ -17,7 +18,8 @@ impl RunIdArgs {
     }
 }
 
-/// A script that asks for JSON reads only the error, so that must spell out the findings.
+/// Chooses where a workflow's validation errors are shown. A script that asks for JSON reads only
+/// the JSON error, so that error's message must include them.
 pub(super) fn findings_place(as_json: bool) -> FindingsPlace {
     if as_json { FindingsPlace::ErrorMessage } else { FindingsPlace::Notice }
 }

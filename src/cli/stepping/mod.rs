@@ -1,5 +1,6 @@
-//! The commands for stepped runs, which go on one level at a time. With `--json`, each prints its
-//! errors as JSON too, with a code for scripts.
+//! The commands for stepped runs, which advance one level at a time. A level is a group of actions
+//! that depend only on earlier levels. With `--json`, each command prints its errors as JSON too,
+//! with a code for scripts.
 
 mod args;
 mod next;
@@ -26,7 +27,7 @@ pub(super) enum SteppingCommand {
     Cancel(WithJsonFlag<runs::CancelArgs>),
 }
 
-// A doc comment would replace the command's help.
+// Adds `--json` to a command. A doc comment here would replace that command's help.
 #[derive(clap::Args)]
 pub(super) struct WithJsonFlag<A: clap::Args> {
     #[command(flatten)]

@@ -25,7 +25,7 @@ use crate::cli::run_args::{ConcurrencyArgs, RunOptionsArgs};
 use crate::cli::session::Session;
 use crate::terminal::ProgressReporter;
 
-/// The most characters of one value of the state that text shows.
+/// The text output truncates each value of the state to this many characters.
 const MAX_VALUE_CHARS: usize = 200;
 
 /// Execute the next level of a stepped run
@@ -115,7 +115,8 @@ fn has_work(args: &NextArgs, run: &SteppedRun, progress: &SteppedRunProgress) ->
     })
 }
 
-/// Executes the run's next level, and returns the outcome with what it cost.
+/// Executes the run's next level, or more with `--until-done`, and returns the outcome with what it
+/// cost.
 fn advance(
     args: &NextArgs,
     session: &Session,
@@ -129,12 +130,13 @@ fn advance(
         !session.is_quiet && !as_json && std::io::stderr().is_terminal() && plan.needs_input();
     let reporter = ProgressReporter::new(&plan, !shows_progress);
     let mut options = args.options.to_run_options(api, std::slice::from_ref(&plan))?;
-    // A review makes the run wait, and holds no terminal.
+    // Serve no review page: at a review, the command exits and leaves the run waiting.
     options.review_host = None;
     let stop = interrupt::listen(reporter.event_sink())?;
     let opened = WorkflowRunner::open(api.context(), &plan, &options, reporter.event_sink(), stop);
     if opened.is_err() {
-        // If another process took the run meanwhile, this error has the code that says so.
+        // If another process has locked the run meanwhile, report that with its specific error
+        // code.
         run.check_not_locked()?;
     }
     let runner = opened?;

@@ -1,4 +1,5 @@
-//! `agac start`, `ps`, `state`, `use` and `cancel` manage stepped runs.
+//! `agac start`, `ps`, `state`, `use` and `cancel` manage stepped runs, which advance one level of
+//! actions at each `agac next`.
 
 use std::process::ExitCode;
 
