@@ -234,8 +234,8 @@ async function loadAndOpenView() {
 }
 
 /**
- * Draws the page for someone who came by a review's link, and may open nothing else. It shows the
- * review that the address names, or else the latest.
+ * Draws the page for someone who signed in through a review's link, and may open nothing else. It
+ * shows the review that the address names, or else the latest.
  * @param {ReviewGrant[]} grants
  */
 async function openGrantedReview(grants) {
@@ -265,7 +265,10 @@ async function onAddressChange() {
   }
 }
 
-/** Shows what the assistant has changed. A view of a run is left alone: it may hold typed text. */
+/**
+ * Reloads the workflows to show the assistant's edits. A view of a run is not redrawn, since it may
+ * hold text that the user has typed.
+ */
 async function reloadWorkflows() {
   reloadCount += 1;
   const thisReload = reloadCount;

@@ -25,7 +25,7 @@ const MAX_ZOOM = 1.5;
 const ZOOM_STEP = 1.25;
 /** A direction is good enough if the graph fits at this zoom. */
 const GOOD_FIT_ZOOM = 0.85;
-/** Smaller text cannot be read, so the graph starts at no less than this, and scrolls. */
+/** The graph starts at no less than this zoom, so that its text is readable, and scrolls. */
 const MIN_INITIAL_ZOOM = 0.7;
 
 /** @typedef {ReturnType<typeof arrange>} Arrangement */

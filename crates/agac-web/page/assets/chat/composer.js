@@ -18,7 +18,9 @@ export class Composer {
   isBusy = false;
   /** The ids that the user has picked. The server's defaults apply until then. */
   picked = { model: "", soul: "" };
-  /** This stays the same for each attempt to send one text, so that the server takes it once. */
+  /**
+   * This stays the same for each attempt to send one text, so that the server ignores duplicates.
+   */
   messageId = crypto.randomUUID();
 
   /**

@@ -1,8 +1,9 @@
 // Receives the items of one chat session from the server. Each stored item is delivered once and in
 // order, even if the connection is lost in between.
 //
-// A browser opens only six connections to a host, for all its tabs together. So a session is streamed
-// only while it works in a visible tab, and only one at a time. All others poll for what is new.
+// A browser opens only six connections to a host, for all its tabs together. So a session is
+// streamed only while the assistant is working on it and its tab is visible, and only one session
+// at a time. All other sessions are polled.
 
 import { getJson, poll } from "../api.js";
 
@@ -10,7 +11,7 @@ export const SESSIONS_ROUTE = "api/assistant/sessions";
 
 const WORKING_POLL_MS = 700;
 const IDLE_POLL_MS = 3000;
-/** How often a session that is not being polled checks whether it should be again. */
+/** How often a session that is not being polled checks whether polling should resume. */
 const UNWATCHED_CHECK_MS = 1000;
 
 /**

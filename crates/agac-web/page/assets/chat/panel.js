@@ -11,7 +11,7 @@ import { formatSessionCost, formatSessionTokens, sessionList } from "./sessions.
 import { Transcript } from "./transcript.js";
 
 const NARROW_SCREEN = matchMedia("(width < 820px)");
-/** A user who is further than this from the end of the log is reading, so it does not scroll. */
+/** The log stops scrolling automatically once the user is further than this from its end. */
 const NEAR_END_PIXELS = 40;
 const WATCHED_POLL_MS = 4000;
 const UNWATCHED_POLL_MS = 15_000;
@@ -43,7 +43,10 @@ export class ChatPanel {
   summary = null;
   /** Whether the chat's history has been drawn, so that any further item is a new one. */
   isLoaded = false;
-  /** Whether the assistant may take this tab to other views. It may if the tab saw it at work. */
+  /**
+   * Whether the assistant may open other views in this tab. It may once the tab has seen it
+   * working.
+   */
   mayNavigate = false;
   /** Whether the log scrolls to its end as it grows. */
   sticksToEnd = true;
@@ -226,7 +229,8 @@ export class ChatPanel {
   }
 
   /**
-   * Does what an item of the open chat, or of one of its sub-agents, means outside the transcript.
+   * Applies an item's effects outside the transcript. The item is from the open chat or from one of
+   * its sub-agents.
    * @param {ChatItem} item
    */
   reactTo(item) {

@@ -1,5 +1,5 @@
-// Shows the two things that the assistant can wait for the user on: a request to approve a command
-// or an edit, and a question.
+// Shows the two kinds of prompt at which the assistant waits for the user: a request to approve a
+// command or an edit, and a question.
 
 import { h, setChildren } from "../dom.js";
 import { icon } from "../icons.js";

@@ -31,8 +31,8 @@ function valueCell(tag, value) {
 }
 
 /**
- * The `expect` field holds the verdict of the output's checks. That it only appeared or disappeared
- * with its record is not worth showing.
+ * The `expect` field holds the verdict of the output's checks. A change in which that field only
+ * appeared or disappeared with its record is not worth showing.
  * @param {FieldChange} change
  */
 function isWorthShowing(change) {

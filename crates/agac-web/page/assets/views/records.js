@@ -101,7 +101,8 @@ export async function showRecords(context) {
       page.total === 0 ? emptyState("No record matches", "Try other words, or another filter.") : recordsTable(context, page),
       page.total > 0 && pager(page, Number(filter.offset), (offset) => changeFilter({ offset })),
     ]);
-    // Drawing the menus again would close one that is open, so that waits unless the action changed.
+    // Redrawing would close an open menu, so skip it while one has focus, unless the action
+    // changed.
     if (!filters.matches(":focus-within") || filters.dataset["action"] !== action) {
       filters.dataset["action"] = action;
       redrawIfChanged(filters, [currentAction(), filter.outcome, filter.cause], filterMenus);

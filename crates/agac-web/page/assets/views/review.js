@@ -157,7 +157,7 @@ class ReviewPanel {
   }
 
   /**
-   * Returns the operations that keys have for this event, by the key's name in lower case.
+   * Returns the keyboard shortcuts that apply to this event, by the key's name in lower case.
    * @param {KeyboardEvent} event
    * @returns {Record<string, (() => unknown) | undefined>}
    */
@@ -284,7 +284,7 @@ class ReviewPanel {
 }
 
 /**
- * Shows one review to someone who came by its link, and so may use no other route.
+ * Shows one review to someone who signed in through its link, and so may use no other route.
  * @param {HTMLElement} root
  * @param {ReviewGrant} grant
  * @param {AbortSignal} signal

@@ -210,7 +210,8 @@ export function showRun(context) {
       return graph.element;
     });
     for (const action of actions) {
-      // A stepped run has a status of its own for each action, but the store knows what it waits for.
+      // A stepped run has its own status for each action, but only `action.status` says what a
+      // waiting action waits for.
       const taskStatus = stepping?.tasks.find((task) => task.nodeId === action.name)?.status;
       const status = taskStatus && taskStatus !== "waiting" ? taskStatus : action.status;
       const box = boxes.get(action.name);
