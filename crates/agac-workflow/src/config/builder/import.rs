@@ -205,7 +205,7 @@ impl CallSiteResolver<'_> {
 pub(super) fn locate_argument(value: &str, call: &Span) -> SpannedText {
     let source = &call.file.text;
     let start = call.range.end;
-    let after_call = &source[start..whole.floor_char_boundary(start + MAX_ARGUMENT_SEARCH_BYTES)];
+    let after_call = &source[start..source.floor_char_boundary(start + MAX_ARGUMENT_SEARCH_BYTES)];
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut found = after_call.match_indices(value).map(|(offset, _)| offset).filter(|&offset| {
         !after_call[..offset].ends_with(is_word)

@@ -41,7 +41,7 @@ pub(super) fn parse_builtin(
             let values = params.items_at("values");
             // YAML reads `yes` as a boolean, and the field may contain either the boolean or the
             // word.
-            let flags = values.iter().filter(|value| pattern_check!(value.kind, YamlKind::Bool(_)));
+            let flags = values.iter().filter(|value| matches!(value.kind, YamlKind::Bool(_)));
             let words = flags.filter_map(source_text);
             let words = words.filter(|word| word.to_lowercase().parse::<bool>().is_err());
             BuiltinCheck::AcceptedValues(

@@ -105,7 +105,7 @@ fn check_case_name(case: &SpannedText) -> Result<(), Finding> {
     } else if value.contains(|c: char| c.is_control() || matches!(c, '"' | '\'' | '\\')) {
         let message = "a case cannot hold a quote, a backslash or a control character".to_owned();
         (message, "route on a field with plainer values")
-    } else if is_bare && !is_text() {
+    } else if is_unquoted && !is_text() {
         let message =
             format!("YAML does not read `{value}` as text, and a route matches only text");
         (message, "put it in quotes if the field holds text; else use guards")

@@ -65,7 +65,7 @@ impl MaskedFile {
         let started_count = self
             .replacements
             .partition_point(|replacement| side.is_past(offset, replacement.masked.start));
-        let Some(MaskReplacement { masked, original }) = self.replacements[..started].last() else {
+        let Some(MaskReplacement { masked, original }) = self.replacements[..started_count].last() else {
             return offset;
         };
         if offset >= masked.end {
@@ -203,7 +203,7 @@ pub(super) fn mask_all_files(
         exporters.extend(exports.into_iter().map(|export| (export, name.as_str())));
     }
     let global = exporters.keys().cloned().collect();
-    let main = tags::scan(&file.text, &JinjaNames { global: &global, ..bare });
+    let main = tags::scan(&file.text, &JinjaNames { global: &global, ..base_names });
     let template_names =
         JinjaNames { global: &global, outer: &main.bound_names, version: &version };
     let mut scans: BTreeMap<_, _> = (templates.iter())
