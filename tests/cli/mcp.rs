@@ -134,6 +134,10 @@ fn a_server_gets_only_the_variables_that_it_is_given() {
     assert_eq!([variable("TOKEN"), variable("VERBOSE")], ["${TRACKER_TOKEN}", "true"]);
     assert_eq!([variable("OPENAI_API_KEY"), variable("TRACKER_TOKEN")], [Value::Null, Value::Null]);
     assert_token_is_not_kept(&project);
+
+    let literal_token = SETTINGS.replace("${TRACKER_TOKEN}", TOKEN);
+    project.write("agent_actions.yml", literal_token).run(&["--rerun", "see"]).exits(0);
+    assert_token_is_not_kept(&project);
 }
 
 #[test]

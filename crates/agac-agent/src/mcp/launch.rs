@@ -79,10 +79,7 @@ pub(super) fn build_command(
 impl McpServerSecrets {
     /// Replaces each filled-in value in a message with its `${VARIABLE}`, and masks any other key.
     pub(super) fn mask_message(&self, text: &str) -> String {
-        let mut text = self.restore_placeholders(text, |_, value| value.len() >= MIN_MASKED_BYTES);
-        for key in &self.literal_keys {
-            text = text.replace(key, MASK_PLACEHOLDER);
-        }
+        let text = self.hide_values(text, |_, value| value.len() >= MIN_MASKED_BYTES);
         self.mask.apply(&text)
     }
 
@@ -94,7 +91,7 @@ impl McpServerSecrets {
                 || secret::looks_like_secret(value) && !value.contains(std::path::is_separator)
         };
         match value {
-            Value::String(text) => *text = self.restore_placeholders(text, is_secret),
+            Value::String(text) => *text = self.hide_values(text, is_secret),
             Value::Array(items) => {
                 for item in items {
                     self.mask_result(item);
@@ -109,13 +106,17 @@ impl McpServerSecrets {
         }
     }
 
-    /// Puts `${NAME}` back for each variable whose name and value `should_hide` accepts.
-    fn restore_placeholders(&self, text: &str, should_hide: impl Fn(&str, &str) -> bool) -> String {
+    /// Puts `${NAME}` back for each variable whose name and value `should_hide` accepts, and
+    /// masks the keys that are written literally.
+    fn hide_values(&self, text: &str, should_hide: impl Fn(&str, &str) -> bool) -> String {
         let mut text = text.to_owned();
         for (name, value) in &self.variables {
             if should_hide(name, value) {
                 text = text.replace(value, &format!("${{{name}}}"));
             }
+        }
+        for key in &self.literal_keys {
+            text = text.replace(key, MASK_PLACEHOLDER);
         }
         text
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::launch::McpServerSecrets;
 
-/// What a tool returned, without images or audio, and with the secret `${VARIABLE}` values masked.
+/// What a tool returned, without images or audio, and with the configured secrets masked.
 pub struct McpToolResult {
     structured: Option<Value>,
     texts: Vec<String>,
