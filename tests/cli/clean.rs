@@ -259,3 +259,18 @@ fn a_verdict_that_rows_share_is_pruned_with_the_last_of_them() {
     project.rows(numbered(2)).run(&[]).exits(0);
     assert_eq!(mock.take().len(), 1);
 }
+
+#[test]
+fn pruning_keeps_the_current_call_of_a_run_level_action() {
+    let workflow = "
+state: {v: none}
+actions:
+  - {name: once, granularity: run, prompt: First, schema: {v: string!}}
+  - {name: a, dependencies: [once], prompt: 'A {{ source.id }}', schema: {v: string!}}
+";
+    let (project, _mock) = finished_run(workflow, 1);
+    project.workflow(&workflow.replace("First", "Second")).run(&[]).exits(0);
+    project.agac(&clean_args(&["--prune", "-f"])).exits(0);
+    let traces = project.agac(&["traces", "-w", "flow", "-a", "once"]).exits(0).stdout;
+    assert!(traces.contains("Second") && !traces.contains("First"), "{traces}");
+}

@@ -15,7 +15,9 @@ use rusqlite::{Transaction, params};
 use super::calls::IS_MODEL_CALL_SQL;
 use super::{Store, StoreCounts, tasks};
 use crate::record::freshness::{self, Facts};
-use crate::record::{JoinResult, Outcome, RecordStep, RowId, RowTree, WorkflowGraph};
+use crate::record::{
+    JoinResult, NO_ROW, Outcome, RecordStep, RowId, RowTree, RunState, WorkflowGraph,
+};
 
 /// What is kept besides all that the current records depend on.
 pub struct Retention {
@@ -76,7 +78,7 @@ impl Store {
         }
 
         removed.results += delete_orphaned_tasks(&transaction, run, graph)?;
-        mark_used_calls(&transaction, run)?;
+        mark_used_calls(&transaction, run, &self.load_setting()?)?;
         removed.calls = delete_unused_calls(&transaction, run, since_ms)?;
         removed.rows = transaction.execute(
             "DELETE FROM rows
@@ -155,8 +157,8 @@ fn delete_unused_calls(transaction: &Transaction, run: i64, since_ms: i64) -> Re
     Ok((before - count()?) as u64)
 }
 
-/// Fills `used_calls` with the calls that the remaining tasks name.
-fn mark_used_calls(transaction: &Transaction, run: i64) -> Result<()> {
+/// Fills `used_calls` with the calls that the remaining tasks and the run-level work name.
+fn mark_used_calls(transaction: &Transaction, run: i64, run_state: &RunState) -> Result<()> {
     let mut rows = transaction.prepare("SELECT id FROM rows WHERE run = ?")?;
     let mut select = transaction.prepare(tasks::SELECT_ROW_TASKS)?;
     let mut mark = transaction.prepare("INSERT OR IGNORE INTO used_calls VALUES (?, ?)")?;
@@ -166,6 +168,9 @@ fn mark_used_calls(transaction: &Transaction, run: i64) -> Result<()> {
                 mark.execute(params![call.owner, call.key.0])?;
             }
         }
+    }
+    for key in run_state.run_tasks.values().flat_map(|run_task| &run_task.calls) {
+        mark.execute(params![NO_ROW, key.0])?;
     }
     Ok(())
 }
