@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdout, Command};
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::outcome::{MAX_DATA_BYTES, ToolOutcome, cut_data, read_head_and_tail};
 
@@ -30,15 +31,20 @@ pub(super) async fn run_process(
     command.stdout(Stdio::piped()).stderr(log.try_clone()?).kill_on_drop(true);
     stop_when_server_dies(&mut command);
     let mut child = command.spawn().context("cannot start agac with these arguments")?;
-    let reading = tokio::spawn(read_data(child.stdout.take().context("no output")?));
+    let stop_reading = CancellationToken::new();
+    let pipe = child.stdout.take().context("no output")?;
+    let mut reading = tokio::spawn(read_data(pipe, stop_reading.clone()));
     let stop_reason = tokio::select! {
         _ = child.wait() => None,
         reason = stop => Some(reason),
     };
     let exit_code = terminate_child(&mut child).await?.code();
-    let data = match timeout(PIPE_GRACE_PERIOD, reading).await {
+    let data = match timeout(PIPE_GRACE_PERIOD, &mut reading).await {
         Ok(read) => read??,
-        Err(_) => String::new(),
+        Err(_) => {
+            stop_reading.cancel();
+            reading.await??
+        }
     };
     Ok(ToolOutcome { exit_code, data, messages: read_head_and_tail(log)?, stop_reason })
 }
@@ -76,10 +82,14 @@ async fn terminate_child(child: &mut Child) -> io::Result<ExitStatus> {
     child.wait().await
 }
 
-/// Keeps the start of the output, and reads the rest too, so that the run is never blocked.
-async fn read_data(mut pipe: ChildStdout) -> io::Result<String> {
+/// Keeps the start of the output, and reads the rest too, so that the run is never blocked. When
+/// `stop` is cancelled, it returns what has arrived.
+async fn read_data(mut pipe: ChildStdout, stop: CancellationToken) -> io::Result<String> {
     let mut bytes = Vec::new();
-    (&mut pipe).take(MAX_DATA_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
-    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+    let reading = async {
+        while bytes.len() <= MAX_DATA_BYTES && pipe.read_buf(&mut bytes).await? > 0 {}
+        tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await
+    };
+    stop.run_until_cancelled(reading).await.transpose()?;
     Ok(cut_data(&bytes))
 }
