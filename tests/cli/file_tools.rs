@@ -80,3 +80,14 @@ def regroup(items):
     assert_eq!(project.column("regroup", "/producer_source_guids")[0], json!([rows[1], rows[0]]));
     assert_eq!(project.column("regroup", "/parent_source_guid")[2], rows[2]);
 }
+
+#[test]
+fn a_bad_row_does_not_silently_take_a_merged_row_with_it() {
+    let source = "@udf_tool
+def regroup(items):
+    rows = [(0, 5), ([0, 1], 'pair'), (2, 'x')]
+    return FileUDFResult([{'source_index': at, 'data': {'v': v}} for at, v in rows])";
+    let (project, _mock) = setup(&[ASK, &file_tool("regroup", "a.v", "v: string")], 3, source);
+    project.run(&[]).exits(1).says("breaks the schema");
+    assert_eq!(project.column("regroup", "/_state"), json!(["failed", "failed", "failed"]));
+}

@@ -3,6 +3,7 @@
 //!
 //! A row names its source records by their positions. A row that names none is an *aggregate*.
 
+use std::collections::HashSet;
 use std::iter;
 
 use agac_agent::ErrorMask;
@@ -40,6 +41,11 @@ struct FileToolRow {
 impl FileToolRow {
     fn is_aggregate(&self) -> bool {
         self.sources.is_empty()
+    }
+
+    /// The position of the record that this row is assigned to.
+    fn owner(&self) -> usize {
+        self.sources.first().copied().unwrap_or(0)
     }
 }
 
@@ -128,7 +134,11 @@ fn assign_rows_to_records(
     // A record that no row names is assumed to be part of the aggregate, if there is one.
     let outcome_if_unnamed = if has_aggregate { Outcome::Consumed } else { Outcome::Unclaimed };
     let mut outcomes = vec![outcome_if_unnamed; guids.len()];
-    for (rank, FileToolRow { sources, is_group, data }) in (0..).zip(rows) {
+    let owners_of_shared_rows: HashSet<usize> =
+        rows.iter().filter(|row| row.sources.len() != 1).map(FileToolRow::owner).collect();
+    for (rank, row) in (0..).zip(rows) {
+        let owner = row.owner();
+        let FileToolRow { sources, is_group, data } = row;
         if let Some(index) = sources.iter().find(|&&index| index >= guids.len()) {
             let cause = format!("`{}` names an input that it was not given", tool.function.name);
             return Err(RecordFailure::new(cause)
@@ -136,13 +146,12 @@ fn assign_rows_to_records(
                 .hint("`source_index` counts the tool's items from 0"));
         }
         if let Err(failure) = check_tool_row(tool, &data, mask) {
-            // A bad row made from one record fails only that record. The exception is the file's
-            // first record when there is an aggregate: failing that record alone would silently
-            // lose the aggregate that is assigned to it.
-            match sources[..] {
-                [only] if only > 0 || !has_aggregate => outcomes[only] = Outcome::Failed(failure),
-                _ => return Err(failure),
+            // A bad row made from one record fails only that record, unless that would silently
+            // lose a row which is assigned to it but stands for other records too.
+            if sources.len() != 1 || owners_of_shared_rows.contains(&owner) {
+                return Err(failure);
             }
+            outcomes[owner] = Outcome::Failed(failure);
             continue;
         }
         for &index in &sources {
@@ -162,7 +171,6 @@ fn assign_rows_to_records(
             is_group,
             ..TaskOutput::from(data)
         };
-        let owner = sources.first().copied().unwrap_or(0);
         match &mut outcomes[owner] {
             Outcome::Done(outputs) => outputs.push(output),
             Outcome::Failed(_) => {}

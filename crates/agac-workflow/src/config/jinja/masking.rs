@@ -65,7 +65,8 @@ impl MaskedFile {
         let started_count = self
             .replacements
             .partition_point(|replacement| side.is_past(offset, replacement.masked.start));
-        let Some(MaskReplacement { masked, original }) = self.replacements[..started_count].last() else {
+        let Some(MaskReplacement { masked, original }) = self.replacements[..started_count].last()
+        else {
             return offset;
         };
         if offset >= masked.end {
