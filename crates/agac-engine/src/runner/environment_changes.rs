@@ -92,6 +92,7 @@ fn shared_data_digest(plan: &Plan, action: &Action) -> Digest {
     {
         let method = match &chunking.method {
             ChunkMethod::Custom(splitter) => splitter.digest.to_string(),
+            // The `Debug` text is part of a stored digest, so the variants must keep their names.
             built_in => format!("{built_in:?}"),
         };
         hasher.add_part(

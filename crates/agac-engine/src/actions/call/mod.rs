@@ -1,9 +1,9 @@
 //! The one path that every stored call takes: a model's reply, a judge's vote, an agent's turn, and
 //! an agent's setup and tool calls. [`CallCache::get_or_call`] takes three steps in order:
 //!
-//! 1. [`lookup`] finds a stored answer by its key, and only reads. 2. [`delivery`] gets a new
-//! answer, or parks the task (sets it aside) until the answer is available. 3. [`accounting`]
-//! charges the answer to the budget and stores it.
+//! 1. [`lookup`] finds a stored answer by its key, and only reads.
+//! 2. [`delivery`] gets a new answer, or parks the task (sets it aside) until it is available.
+//! 3. [`accounting`] charges the answer to the budget and stores it.
 
 mod accounting;
 mod cache;
