@@ -29,7 +29,7 @@ impl WebServer {
     pub fn serve(self: Arc<Self>, listener: TcpListener) -> anyhow::Result<()> {
         let server = self.clone();
         std::thread::spawn(move || {
-            server.run_caches.index_latest_run(&server.api.context().project())
+            server.run_caches.index_latest_run(&server.api.context().project());
         });
         // The router has only this handler, so no route can be reached without the checks.
         serve_router(listener, axum::Router::new().fallback(handle_request).with_state(self))

@@ -72,7 +72,7 @@ fn answer(api: &ProjectApi, query: ProjectQuery, out: &mut CappedOutput) -> Resu
             return Ok(report.valid);
         }
         ProjectQuery::Status { workflow } => {
-            write_text(&api.status(workflow_name(&workflow))?, out)?
+            write_text(&api.status(workflow_name(&workflow))?, out)?;
         }
         ProjectQuery::Usage { workflow } => {
             write_text(&api.usage(workflow_name(&workflow), UsageQuery::ByAction)?, out)?;
