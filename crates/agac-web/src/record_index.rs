@@ -10,6 +10,7 @@ use agac_engine::output::RunReport;
 use agac_store::record::{ActionNode, Disposition, Outcome, RecordStep, RowTree, WorkflowGraph};
 use agac_store::sqlite::{ReviewSubject, Store};
 use anyhow::Result;
+use memchr::memmem::Finder;
 use serde_json::Value;
 use uuid::Uuid;
 
@@ -144,7 +145,8 @@ impl RecordIndex {
 
     fn has_word(&self, entry: &RecordIndexEntry, word: &SearchWord) -> bool {
         let is_in = |range: &Range<u32>| {
-            self.search_text[range.start as usize..range.end as usize].contains(&word.text)
+            let text = &self.search_text.as_bytes()[range.start as usize..range.end as usize];
+            word.finder.find(text).is_some()
         };
         is_in(&entry.output_text) || is_in(&entry.row_text) || word.is_prefix_of(entry.guid)
     }
@@ -165,6 +167,7 @@ impl RecordIndexEntry {
 
 struct SearchWord {
     text: String,
+    finder: Finder<'static>,
     looks_like_id: bool,
 }
 
@@ -172,7 +175,7 @@ impl SearchWord {
     fn new(text: &str) -> Self {
         let has_id_characters = text.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
         let looks_like_id = text.len() >= MIN_ID_PREFIX_LENGTH && has_id_characters;
-        Self { text: text.to_owned(), looks_like_id }
+        Self { text: text.to_owned(), finder: Finder::new(text).into_owned(), looks_like_id }
     }
 
     fn is_prefix_of(&self, id: Uuid) -> bool {
