@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use agac_base::json::replace_strings;
 use agac_base::secret::looks_like_secret;
 use agac_llm::Vendor;
 use agac_workflow::config::{Project, ProjectLocation};
@@ -17,7 +18,7 @@ use crate::user_settings::UserSettings;
 
 pub(crate) const MASK_PLACEHOLDER: &str = "[masked]";
 /// A shorter value is assumed to be a placeholder, and would also be found in ordinary words.
-const MIN_SECRET_BYTES: usize = 8;
+pub(crate) const MIN_SECRET_BYTES: usize = 8;
 /// The shortest value that is hidden if its variable's name leaves no doubt that it is a
 /// credential.
 const MIN_CREDENTIAL_BYTES: usize = 6;
@@ -138,20 +139,7 @@ impl SecretMask {
 
     /// Masks every string in `value`, at any depth.
     pub fn apply_to_json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => *text = self.apply(text),
-            Value::Array(items) => {
-                for item in items {
-                    self.apply_to_json(item);
-                }
-            }
-            Value::Object(fields) => {
-                for field in fields.values_mut() {
-                    self.apply_to_json(field);
-                }
-            }
-            _ => {}
-        }
+        replace_strings(value, |text| self.apply(text));
     }
 }
 

@@ -6,6 +6,7 @@
 //! - [`error`] and [`diagnostic`]: errors at run time, and problems in a project's files.
 //! - [`digest`] and [`pyjson`]: content hashes, and JSON written as Python writes it.
 //! - [`field_path`]: the meaning of a path such as `user.name` in a record.
+//! - [`json`]: editing every string or number inside a JSON value.
 //! - [`environment`] and [`secret`]: a project's variables, and the detection of pasted API keys.
 //! - [`text`]: decoding text files, and making text safe to print.
 //! - [`permissions`] and [`scratch`]: private, temporary and atomically replaced files.
@@ -19,6 +20,7 @@ pub mod environment;
 pub mod error;
 pub mod field_path;
 pub mod http_client;
+pub mod json;
 pub mod permissions;
 pub mod pyjson;
 pub mod scratch;

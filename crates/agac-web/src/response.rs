@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use agac_base::json::edit_scalars;
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -62,29 +63,15 @@ impl IntoResponse for RouteError {
 
 /// Responds with JSON. An integer that a browser might round is sent as a string.
 pub(crate) fn json_response(mut value: Value) -> RouteResult {
-    quote_long_integers(&mut value);
+    edit_scalars(&mut value, &quote_if_long_integer);
     Ok(axum::Json(value).into_response())
 }
 
-fn quote_long_integers(value: &mut Value) {
-    match value {
-        Value::Number(number) => {
-            let digits = number.as_str().trim_start_matches('-');
-            if digits.len() > MAX_EXACT_DIGITS && digits.bytes().all(|byte| byte.is_ascii_digit()) {
-                *value = number.as_str().into();
-            }
-        }
-        Value::Array(items) => {
-            for item in items {
-                quote_long_integers(item);
-            }
-        }
-        Value::Object(fields) => {
-            for field in fields.values_mut() {
-                quote_long_integers(field);
-            }
-        }
-        _ => {}
+fn quote_if_long_integer(value: &mut Value) {
+    let Value::Number(number) = value else { return };
+    let digits = number.as_str().trim_start_matches('-');
+    if digits.len() > MAX_EXACT_DIGITS && digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        *value = number.as_str().into();
     }
 }
 

@@ -2,6 +2,7 @@
 //! results that it sends back.
 
 use agac_base::error::UserError;
+use agac_base::json::replace_strings;
 use agac_base::secret;
 use agac_workflow::config::ProjectLocation;
 use agac_workflow::plan::mcp_server::McpServer;
@@ -9,7 +10,7 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use crate::error_mask::ErrorMask;
-use crate::secret_mask::MASK_PLACEHOLDER;
+use crate::secret_mask::{MASK_PLACEHOLDER, MIN_SECRET_BYTES};
 
 /// The only variables that a server inherits from agac. Any other must be in its `env`.
 const INHERITED_VARIABLES: &[&str] = if cfg!(windows) {
@@ -37,8 +38,6 @@ const INHERITED_VARIABLES: &[&str] = if cfg!(windows) {
 
 /// Masking a shorter value would garble messages and protect nothing.
 const MIN_MASKED_BYTES: usize = 4;
-/// A shorter value is not treated as a key, whatever its variable's name.
-const MIN_SECRET_BYTES: usize = 8;
 
 /// What must be hidden in one server's messages and results.
 pub(super) struct McpServerSecrets {
@@ -67,8 +66,8 @@ pub(super) fn build_command(
     variables.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
     let mut literal_keys = Vec::new();
     for (name, value) in &server.env {
-        let is_long_literal = !value.contains("${") && value.len() >= MIN_SECRET_BYTES;
-        if is_long_literal && secret::is_secret_name(name) {
+        let is_literal = !value.contains("${");
+        if is_literal && is_secret_by_name(name, value) {
             literal_keys.push(value.clone());
         }
     }
@@ -86,24 +85,7 @@ impl McpServerSecrets {
     /// Replaces filled-in values in a tool's result with their `${VARIABLE}`, but only those that
     /// look secret. Other values, such as a folder or a region, are legitimate data there.
     pub(super) fn mask_result(&self, value: &mut Value) {
-        let is_secret = |name: &str, value: &str| {
-            secret::is_secret_name(name) && value.len() >= MIN_SECRET_BYTES
-                || secret::looks_like_secret(value) && !value.contains(std::path::is_separator)
-        };
-        match value {
-            Value::String(text) => *text = self.hide_values(text, is_secret),
-            Value::Array(items) => {
-                for item in items {
-                    self.mask_result(item);
-                }
-            }
-            Value::Object(fields) => {
-                for field in fields.values_mut() {
-                    self.mask_result(field);
-                }
-            }
-            _ => {}
-        }
+        replace_strings(value, |text| self.hide_values(text, is_secret_variable));
     }
 
     /// Puts `${NAME}` back for each variable whose name and value `should_hide` accepts, and
@@ -120,4 +102,14 @@ impl McpServerSecrets {
         }
         text
     }
+}
+
+fn is_secret_variable(name: &str, value: &str) -> bool {
+    let has_secret_value =
+        secret::looks_like_secret(value) && !value.contains(std::path::is_separator);
+    has_secret_value || is_secret_by_name(name, value)
+}
+
+fn is_secret_by_name(name: &str, value: &str) -> bool {
+    secret::is_secret_name(name) && value.len() >= MIN_SECRET_BYTES
 }
