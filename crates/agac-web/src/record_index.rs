@@ -166,7 +166,6 @@ impl RecordIndexEntry {
 }
 
 struct SearchWord {
-    text: String,
     finder: Finder<'static>,
     looks_like_id: bool,
 }
@@ -175,12 +174,16 @@ impl SearchWord {
     fn new(text: &str) -> Self {
         let has_id_characters = text.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
         let looks_like_id = text.len() >= MIN_ID_PREFIX_LENGTH && has_id_characters;
-        Self { text: text.to_owned(), finder: Finder::new(text).into_owned(), looks_like_id }
+        Self { finder: Finder::new(text).into_owned(), looks_like_id }
     }
 
     fn is_prefix_of(&self, id: Uuid) -> bool {
-        self.looks_like_id
-            && id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).starts_with(&self.text)
+        if !self.looks_like_id {
+            return false;
+        }
+        let mut buffer = Uuid::encode_buffer();
+        let id_text = id.hyphenated().encode_lower(&mut buffer);
+        id_text.as_bytes().starts_with(self.finder.needle())
     }
 }
 

@@ -87,7 +87,12 @@ async fn terminate_child(child: &mut Child) -> io::Result<ExitStatus> {
 async fn read_data(mut pipe: ChildStdout, stop: CancellationToken) -> io::Result<String> {
     let mut bytes = Vec::new();
     let reading = async {
-        while bytes.len() <= MAX_DATA_BYTES && pipe.read_buf(&mut bytes).await? > 0 {}
+        while bytes.len() <= MAX_DATA_BYTES {
+            let read_count = pipe.read_buf(&mut bytes).await?;
+            if read_count == 0 {
+                break;
+            }
+        }
         tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await
     };
     stop.run_until_cancelled(reading).await.transpose()?;
