@@ -28,7 +28,7 @@ pub(super) struct DiffArgs {
 pub(super) fn run(args: DiffArgs, api: &ProjectApi) -> Result<ExitCode> {
     let results = api.results_of_last_run(&args.workflow.name)?;
     let mut counts = ChangeCounts::new(&results.store, &results.graph, args.action.as_deref())?;
-    let changes = counts.changes()?.map(|row_change| Ok(row_change?.change));
+    let changes = counts.all_changes()?;
     let mut out = buffered_stdout();
     if args.json {
         write_json_array(out, changes)?;

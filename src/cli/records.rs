@@ -10,6 +10,7 @@ use agac_base::scratch::AtomicFile;
 use agac_engine::api::results::{ExportFormat, RecordExport, RecordQuery};
 use agac_engine::api::{ApiNotice, ProjectApi};
 use agac_engine::output::format::display_path;
+use agac_store::record::RecordState;
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use uuid::Uuid;
@@ -36,9 +37,12 @@ pub(super) struct RecordsArgs {
     /// Only records of this input file, named as in `_file`
     #[arg(long, value_name = "PATH")]
     file: Option<String>,
-    /// Print one value of each record in its place, or null where it is absent
+    /// Print one value of each record in its place, and leave out the records that lack it
     #[arg(long, value_name = "A.B.C")]
     field: Option<String>,
+    /// Only records with this `_state`, or one of several
+    #[arg(long, value_name = "STATE", value_delimiter = ',', value_parser = RecordState::NAMES)]
+    state: Vec<String>,
     /// Print the inputs of the failed records instead
     #[arg(long)]
     snapshots: bool,
@@ -71,6 +75,7 @@ pub(super) fn run(args: RecordsArgs, api: &ProjectApi) -> Result<ExitCode> {
         file: args.file,
         field: args.field,
         snapshots: args.snapshots,
+        states: args.state,
     };
     let export = results.export(&query)?;
     let format = match args.format {
@@ -82,7 +87,7 @@ pub(super) fn run(args: RecordsArgs, api: &ProjectApi) -> Result<ExitCode> {
             .with_context(|| format!("cannot write {}", display_path(path)))?,
         None => write(&export, format, io::stdout())?,
     }
-    if let Some(warning) = export.outdated_warning(&args.workflow) {
+    if let Some(warning) = export.warning(&args.workflow) {
         print_notice(ApiNotice::Warning(warning));
     }
     Ok(ExitCode::SUCCESS)

@@ -106,6 +106,10 @@ impl ProgressState {
     fn handle_event(&mut self, event: Event) {
         match event {
             Event::Started { rows, files } => self.start(rows, files),
+            Event::RowsAhead { action, rows } => {
+                self.actions[action].rows_ahead = rows;
+                self.update_action(action);
+            }
             Event::RecordsArrived { action, records } => {
                 let progress = &mut self.actions[action];
                 progress.rows_ahead = progress.rows_ahead.saturating_sub(1);

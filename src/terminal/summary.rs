@@ -113,6 +113,7 @@ impl RunSummary<'_> {
             ("failed", |counts, _| counts.failures()),
             ("filtered", |counts, _| counts.filtered),
             ("elsewhere", |counts, _| counts.sent_elsewhere),
+            ("not needed", |counts, _| counts.not_needed),
             ("skipped", |counts, _| counts.skipped()),
             ("waiting", |counts, _| counts.waiting()),
             ("calls", |_, spent| spent.calls),
@@ -120,6 +121,9 @@ impl RunSummary<'_> {
         ];
         if self.report.sum(|counts| counts.sent_elsewhere) == 0 {
             columns.retain(|(heading, _)| *heading != "elsewhere");
+        }
+        if self.report.sum(|counts| counts.not_needed) == 0 {
+            columns.retain(|(heading, _)| *heading != "not needed");
         }
         let has_cost = self.spent.iter().any(|spent| spent.cost > Usd::ZERO);
 

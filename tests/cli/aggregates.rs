@@ -59,7 +59,7 @@ fn an_aggregate_keeps_only_the_fields_that_its_records_agree_on() {
     assert!(take_prompts(&mock).contains(&"B east".to_owned()));
 
     project.rows(rows("west")).run(&[]).exits(1).says("`source.shop` differs among the records");
-    assert_eq!(take_prompts(&mock), ["A r2"]);
+    assert!(mock.take().is_empty());
 }
 
 #[test]

@@ -56,6 +56,7 @@ mod resilience;
 mod running;
 mod sandbox;
 mod scaling;
+mod sets;
 mod skills;
 mod stepping;
 mod stores;

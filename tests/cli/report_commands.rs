@@ -36,7 +36,7 @@ fn records_can_be_filtered_and_reduced_to_one_field() {
     let guid = project.column("a", "/source_guid")[1].clone();
     let one = ["--source-guid", guid.as_str().unwrap(), "--field", "_state"];
     assert_eq!(records(&one), json!(["processed", "processed", "failed", "cascade_skipped"]));
-    assert_eq!(records(&["-a", "d", "--field", "content.c.v"]), json!(["C A r1", null]));
+    assert_eq!(records(&["-a", "d", "--field", "content.c.v"]), json!(["C A r1"]));
     assert_eq!(records(&["--file", "other.json"]), json!([]));
     let snapshots = records(&["--snapshots"]);
     assert_eq!(snapshots[0]["record_id"], guid);

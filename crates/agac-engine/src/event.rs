@@ -15,10 +15,12 @@ pub enum Event {
     /// One input row brings this many records to an action: none if an earlier action stopped it,
     /// several if it was split.
     RecordsArrived { action: ActionId, records: usize },
+    /// This many rows have yet to reach the action, as its groups or its `take` have shown.
+    RowsAhead { action: ActionId, rows: u64 },
     /// A task has no stored outcome that is still valid, so it is about to be done.
     TaskDue { action: ActionId, why: DueReason },
     /// A dry run has reached a call that has no stored answer. `text` is all that the model would
-    /// read, or `None` if the call is already in a batch.
+    /// read, or `None` if the call is already in a batch or has been reported for another record.
     UncachedCall { action: ActionId, text: Option<String> },
     /// A record has its outcome at an action.
     TaskFinished { action: ActionId, disposition: Disposition },

@@ -30,4 +30,5 @@ pub mod runner;
 pub mod sandbox;
 pub mod scheduler;
 pub mod stepping;
+mod tokens;
 pub mod workers;

@@ -195,6 +195,7 @@ interface Lineage {
   source_guid: string;
   file: string;
   source: unknown;
+  group?: { key: unknown; count: number; members: string[] };
   steps: LineageStep[];
 }
 

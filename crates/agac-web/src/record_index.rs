@@ -201,12 +201,12 @@ fn record_guid(tree: &RowTree, step: &RecordStep) -> Uuid {
     step.join_result.input().map_or(tree.row.guid, |input| input.identity.guid)
 }
 
-fn review_subject(tree: &RowTree, step: &RecordStep) -> Option<Box<ReviewSubject>> {
-    let identity = &step.join_result.input()?.identity;
+pub(crate) fn review_subject(tree: &RowTree, step: &RecordStep) -> Option<Box<ReviewSubject>> {
+    let input = step.join_result.input()?;
     let fields = step.task.as_ref()?.notes.review_fields.as_ref()?;
     Some(Box::new(ReviewSubject {
         row: tree.row.id,
-        path: identity.path.clone(),
-        key: ReviewSubject::compute_key(identity.guid, fields),
+        path: input.identity.path.clone(),
+        key: ReviewSubject::compute_key(input.storage_guid(), fields),
     }))
 }

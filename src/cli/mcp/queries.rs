@@ -99,7 +99,7 @@ pub(super) fn records(call: QueryCall) -> Result<()> {
     let results = call.api.results(&workflow)?;
     let export = results.export(&query)?;
     let written = export.write(call.out, ExportFormat::Jsonl);
-    if let Some(warning) = export.outdated_warning(&workflow) {
+    if let Some(warning) = export.warning(&workflow) {
         call.api.notify(ApiNotice::Warning(warning));
     }
     written
@@ -141,7 +141,7 @@ pub(super) fn usage(call: QueryCall) -> Result<()> {
 pub(super) fn diff(QueryCall { api, arguments, out }: QueryCall) -> Result<()> {
     let results = api.results_of_last_run(&arguments.workflow())?;
     let mut counts = ChangeCounts::new(&results.store, &results.graph, arguments.text("action"))?;
-    write_json_array(out, counts.changes()?.map(|row_change| Ok(row_change?.change)))
+    write_json_array(out, counts.all_changes()?)
 }
 
 pub(super) fn expect_report(QueryCall { api, arguments, out }: QueryCall) -> Result<()> {

@@ -62,8 +62,7 @@ fn listing_all_records_equals_listing_each_action_in_name_order() {
         let shown = each
             .iter()
             .filter(|record| record["_state"] != "outdated" || !field.starts_with("content"));
-        let wanted: Value =
-            shown.map(|record| record.pointer(&pointer).cloned().unwrap_or_default()).collect();
+        let wanted: Value = shown.filter_map(|record| record.pointer(&pointer).cloned()).collect();
         let printed = project.agac(&["records", "-w", "flow", "--field", field]).exits(0).json();
         assert_eq!(printed, wanted, "{field}");
     }

@@ -2,6 +2,8 @@
 //! run`) still does itself.
 
 use super::*;
+use crate::running::echo;
+use crate::sets::modes::{ALL_OPERATORS, tagged_rows};
 
 #[test]
 fn records_and_ids_match_a_local_run_and_no_key_is_sent_to_temporal() {
@@ -50,6 +52,16 @@ fn records_and_ids_match_a_local_run_and_no_key_is_sent_to_temporal() {
     assert!(cluster.model.take().is_empty());
     cluster.assert_matches_local_run();
     assert_eq!(cluster.model.take().len(), requests.len());
+}
+
+#[test]
+fn the_operators_on_sets_give_the_records_of_a_local_run() {
+    let cluster = TestCluster::new(ALL_OPERATORS, tagged_rows());
+    cluster.model.script(echo);
+    let _worker = cluster.start_worker("a");
+    cluster.run(&[]).exits(0);
+    assert_eq!(cluster.project.column("last", "/content/group/count"), json!([7, 7]));
+    cluster.assert_matches_local_run();
 }
 
 #[test]

@@ -14,6 +14,8 @@ pub(super) type RowCallback<'a> = dyn FnMut(Map<String, Value>) -> ControlFlow<(
 pub struct FileReadOutcome {
     /// The text of a document, which has no rows until it is cut into chunks.
     pub text: Option<String>,
+    /// For a PDF, the offset in `text` at which each page starts.
+    pub page_starts: Vec<usize>,
     /// What a user should know about how the file was read.
     pub warnings: Vec<String>,
     /// The parts of the file that could not be read. If there are any, the run reports the file as

@@ -22,6 +22,8 @@ pub struct DataSource {
     pub exclusions: Vec<FileExclusion>,
     /// The dotted path of the list of rows in a `.json` file that holds an object.
     pub rows_key: Option<String>,
+    /// The columns whose values identify a row. With none, a row is identified by all its content.
+    pub key_columns: Vec<String>,
     /// The encoding of files that have no byte-order mark. It is UTF-8 if unset.
     pub encoding: Option<&'static Encoding>,
     /// The delimiter of CSV and TSV files. It is detected if unset.
@@ -47,6 +49,7 @@ impl DataSource {
             extensions: None,
             exclusions: Vec::new(),
             rows_key: None,
+            key_columns: Vec::new(),
             encoding: None,
             delimiter: None,
             header_row: None,
@@ -66,6 +69,7 @@ impl DataSource {
             extensions: _,
             exclusions: _,
             rows_key,
+            key_columns: _,
             encoding,
             delimiter,
             header_row,

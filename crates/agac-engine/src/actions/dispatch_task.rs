@@ -25,7 +25,7 @@ impl<S> LlmTask<'_, S> {
         let seeds = view.seeds.iter().map(|(name, seed)| (name.as_str(), seed.template_value()));
         let seed = template::to_template_object(seeds.collect());
         let mut prompt =
-            self.llm.prompt.render_with_seed(&view.variables, seed).map_err(|error| {
+            self.prompt().render_with_seed(&view.variables, seed).map_err(|error| {
                 RecordFailure::new(format!("the prompt cannot be rendered: {error}"))
                     .hint("guard the field with `{% if %}` or `default()`, or fix the record")
             })?;

@@ -6,6 +6,7 @@ use agac_store::record::Outcome;
 use agac_workflow::plan::{Action, ActionWork};
 
 use super::executor::Executor;
+use super::fold::FoldRun;
 use super::llm_task::LlmTask;
 use super::mock_rule::MockRule;
 use super::task::{RunStop, TaskExit, TaskLog, TaskRequest};
@@ -16,7 +17,7 @@ impl Executor<'_> {
     pub(crate) async fn execute_task(
         &self,
         action: &Action,
-        request: TaskRequest,
+        mut request: TaskRequest,
         slots: &impl SlotProvider,
         log: &mut TaskLog,
     ) -> Result<Outcome, RunStop> {
@@ -31,11 +32,19 @@ impl Executor<'_> {
             // run before any call is paid for, yet a run with no work must not start Python.
             self.import_check.get_or_try_init(|| Box::pin(self.python.check_imports())).await?;
 
+            let fold = action.grouping.as_ref().and_then(|grouping| grouping.fold.as_ref());
+            if let Some(group) = request.group.take_if(|_| fold.is_none()) {
+                let members = group.load_members(&group.members)?;
+                request.view.set_group(action, &group.key, members.len(), members);
+            }
+            let folded = fold.zip(request.group.take());
+
             let stub_origin = || request.view.mock.as_ref().map(|_| MockRule::stub_origin());
             let tool_outcome = match (&action.work, self.client(action.id)) {
                 (ActionWork::Llm(llm), Some(client)) => {
                     let task = LlmTask { executor: self, action, llm, client, request, slots };
-                    return task.run(log).await;
+                    let Some((fold, group)) = folded else { return task.run(log).await };
+                    return Box::pin(FoldRun { task: &task, fold, group }.run(log)).await;
                 }
                 (ActionWork::Review(_), _) => return self.run_review(action, request, log),
                 (ActionWork::Tool(tool), _) => {
@@ -46,7 +55,9 @@ impl Executor<'_> {
                     log.notes.origin = stub_origin();
                     Box::pin(self.run_mcp_action(action, mcp, &request, slots)).await?
                 }
-                _ => unreachable!("`flow` and `run_level` handle the other kinds of work"),
+                _ => unreachable!(
+                    "`flow`, `run_level` and the scheduler handle the other kinds of work"
+                ),
             };
             self.check_tool_outputs(action, tool_outcome, &request, slots, log)
                 .await

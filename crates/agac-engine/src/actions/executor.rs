@@ -24,7 +24,7 @@ pub struct Executor<'a> {
     pub(super) judges: JudgeClients,
     /// The resources of each agent action, indexed by action id. It is empty if no agent runs.
     agent_resources: Vec<Option<AgentResources>>,
-    pub(super) call_cache: CallCache<'a>,
+    pub(crate) call_cache: CallCache<'a>,
     pub(super) python: &'a PythonWorkers<'a>,
     pub(super) servers: &'a McpServerPool,
     /// This is set once all of the project's functions have been imported.

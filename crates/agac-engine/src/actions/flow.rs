@@ -1,6 +1,7 @@
 //! Gives the outcomes of actions that only steer a record or pass a value on: a router, which picks
-//! a case; a join, where cases meet again; and an action that imports another workflow's result. It
-//! also finds out whether a record bypasses the first action of a case or of a loop's round.
+//! a case; a join, where cases meet again; an `unnest`; and an action that imports another
+//! workflow's result. It also finds out whether a record bypasses the first action of a case or of
+//! a loop's round.
 //!
 //! A "namespace" is a named value that a record carries, such as `source` or an action's output.
 
@@ -9,6 +10,8 @@ use agac_store::record::{ActionInput, Outcome, RecordFailure, UpstreamGap};
 use agac_workflow::plan::{Action, ActionWork, GuardCondition, OnFalse, RouteAction};
 use serde_json::{Value, json};
 
+use super::guard::guard_for;
+use super::operators;
 use super::run_namespaces::RunNamespaces;
 
 /// Returns the record's outcome, or `None` if the action has real work to do.
@@ -22,7 +25,10 @@ pub(crate) fn control_flow_outcome(
         | ActionWork::Tool(_)
         | ActionWork::Mcp(_)
         | ActionWork::StatePatch(_)
-        | ActionWork::Review(_) => None,
+        | ActionWork::Review(_)
+        | ActionWork::Dedupe(_)
+        | ActionWork::Take(_) => None,
+        ActionWork::Unnest(list) => Some(operators::unnest(list, input)),
         ActionWork::Route(route) => Some(route_record(route, input, run_namespaces)),
         ActionWork::Join => {
             // The parents are the branches that the record took, in the plan's order. After a route
@@ -64,7 +70,7 @@ pub(crate) fn takes_other_branch(
     input: &ActionInput,
     run_namespaces: &RunNamespaces,
 ) -> bool {
-    let Some(guard) = &action.guard else { return false };
+    let Some(guard) = guard_for(action, input) else { return false };
     let GuardCondition::Expr(expr) = &guard.condition else { return false };
     if guard.on_false != OnFalse::SendElsewhere {
         return false;

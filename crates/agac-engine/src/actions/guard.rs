@@ -19,6 +19,15 @@ pub(crate) enum GuardResult {
     Reject(Outcome),
 }
 
+/// Returns the action's guard, if it applies to `input`. With `group_by`, a guard tests either the
+/// members or the groups.
+pub(super) fn guard_for<'a>(action: &'a Action, input: &ActionInput) -> Option<&'a Guard> {
+    let is_member = input.row.row_set() != action.row_set;
+    let applies =
+        action.grouping.as_ref().is_none_or(|grouping| grouping.guard_tests_members == is_member);
+    action.guard.as_ref().filter(|_| applies)
+}
+
 impl Executor<'_> {
     /// Tests the reviews and loops that the record must have passed, and the action's guard.
     pub(crate) async fn check_guard(
@@ -47,7 +56,9 @@ impl Executor<'_> {
         input: &ActionInput,
         run_namespaces: &RunNamespaces,
     ) -> Result<GuardResult, RunStop> {
-        let Some(guard) = &action.guard else { return Ok(GuardResult::Pass(Vec::new())) };
+        let Some(guard) = guard_for(action, input) else {
+            return Ok(GuardResult::Pass(Vec::new()));
+        };
         match &guard.condition {
             GuardCondition::Expr(expr) => {
                 let evaluated = expr.evaluate(&|name| match name {

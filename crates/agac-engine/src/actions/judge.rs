@@ -16,7 +16,6 @@ use serde_json::{Map, Value};
 
 use super::call::ModelCall;
 use super::executor::Executor;
-use super::judge_clients::VoteId;
 use super::mock_rule::mock_judge_vote;
 use super::task::{RunStop, TaskExit, TaskLog, TaskRequest, catch_permanent_failure};
 
@@ -127,8 +126,7 @@ impl<'a, S: SlotProvider> JudgeRunner<'a, S> {
             mock_reply: mock_script.map(|script| mock_judge_vote(script, case.key, number)),
         };
         let mut log = TaskLog::default();
-        let ask = executor.call_cache.call_model(call, slots, &mut log);
-        let answer = executor.judges.with_vote_lock(VoteId { case: case.key, number }, ask).await;
+        let answer = executor.call_cache.call_model(call, slots, &mut log).await;
         (catch_permanent_failure(answer).map(vote_from_answer), log)
     }
 }

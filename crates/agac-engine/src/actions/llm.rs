@@ -49,7 +49,7 @@ impl<S: SlotProvider> LlmTask<'_, S> {
         let attachments = self.request.view.attachments.load(&llm.model).await?;
         let (mut prompt, reply_format) = self.render_prompt_and_schema(log).await?;
         let cache_points = &cache_point::extract_offsets(&mut prompt);
-        if prompt.trim().is_empty() && !action.scope.sends_context {
+        if prompt.trim().is_empty() && !self.request.view.sends_context {
             let failure = RecordFailure::new("the prompt is blank, so there is nothing to send")
                 .hint("add an instruction, or a guard on the field that it prints");
             return Err(failure.into());

@@ -1,7 +1,9 @@
 //! The [`LlmTask`], which gathers what a model action needs for its work on one record.
 
 use agac_base::pyjson;
+use agac_lang::template::PromptTemplate;
 use agac_llm::{ModelAnswer, ModelClient, RequestedFormat, SlotProvider};
+use agac_store::record::NO_ROW;
 use agac_store::sqlite::CallPurpose;
 use agac_workflow::plan::{Action, LlmAction};
 
@@ -21,23 +23,37 @@ pub(super) struct LlmTask<'a, S> {
 }
 
 impl<S> LlmTask<'_, S> {
+    /// Returns the action's prompt, or the one that combines the parts of a `fold`.
+    pub(super) fn prompt(&self) -> &PromptTemplate {
+        let fold = self.action.grouping.as_ref().and_then(|grouping| grouping.fold.as_ref());
+        let combining = fold.and_then(|fold| fold.prompt.as_ref());
+        combining.filter(|_| self.request.view.combines_results).unwrap_or(&self.llm.prompt)
+    }
+
     /// Returns a call that asks for plain text about the record. Callers override what differs.
     pub(super) fn new_model_call(&self, prompt: String, attempt: u32) -> ModelCall<'_> {
         let Self { action, llm, client, request, .. } = self;
-        let context = if action.scope.sends_context {
+        let context = if request.view.sends_context {
             pyjson::to_spaced_json(&request.view.context)
         } else {
             String::new()
         };
+        // The action's name keeps actions with identical prompts, such as voters, from sharing one
+        // answer. The attempt keeps a reprompt from getting the stored bad answer back.
+        let (owner, sample_key) = match llm.shares_answers {
+            true => (NO_ROW, format!("shared/{attempt}")),
+            false => (request.row, format!("{}/{}/{attempt}", request.guid, action.name)),
+        };
+        // A new record has no mark that asks for new answers, but must not share an old one.
+        let renewed = self.executor.call_cache.answer_pool.renewed_in(action);
+        let redo = request.redo.max(renewed.filter(|_| llm.shares_answers));
         ModelCall {
             action,
             model: &llm.model,
             client,
-            owner: request.row,
-            redo: request.redo,
-            // The action's name keeps actions with identical prompts, such as voters, from sharing
-            // one answer. The attempt keeps a reprompt from getting the stored bad answer back.
-            sample_key: format!("{}/{}/{attempt}", request.guid, action.name),
+            owner,
+            redo,
+            sample_key,
             prompt,
             context,
             version_1_context: None,

@@ -73,6 +73,17 @@ impl MockRule {
         })
     }
 
+    /// Returns the same rule for one part of a `fold`, with random choices of its own.
+    pub(super) fn copy_for_part(&self, part: uuid::Uuid) -> Self {
+        Self {
+            script: self.script.clone(),
+            behavior: self.behavior.clone(),
+            key: DigestBuilder::new().add_part(self.key).add_part(part).finish(),
+            attempt_count: AtomicU32::new(0),
+            clean_reply_count: AtomicU32::new(0),
+        }
+    }
+
     /// Adds the behavior to the task's digest. It must be there because an override may match a
     /// record by a field that the action does not observe.
     pub(super) fn hash_into(&self, hasher: &mut DigestBuilder) {

@@ -11,12 +11,13 @@ use serde_json::{Map, Value};
 
 /// The observed fields by namespace, which is `source`, `seed` or the name of an action above. It
 /// serializes as a JSON object of objects.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub(super) struct ObservedContext(pub(super) IndexMap<String, ObservedFields>);
 
 /// One namespace's fields, by their dotted paths.
 pub(super) type ObservedFields = IndexMap<String, ObservedField>;
 
+#[derive(Clone)]
 pub(super) enum ObservedField {
     Owned(Value),
     /// Seed data can be megabytes, so no record gets a copy.
@@ -64,6 +65,12 @@ impl ObservedContext {
     pub(super) fn add_fields(&mut self, namespace: &str, fields: &Map<String, Value>) {
         let owned =
             fields.iter().map(|(key, value)| (key.clone(), ObservedField::Owned(value.clone())));
+        self.fields_mut(namespace).extend(owned);
+    }
+
+    /// Does the same as [`Self::add_fields`], with no copy.
+    pub(super) fn move_fields(&mut self, namespace: &str, fields: Map<String, Value>) {
+        let owned = fields.into_iter().map(|(key, value)| (key, ObservedField::Owned(value)));
         self.fields_mut(namespace).extend(owned);
     }
 

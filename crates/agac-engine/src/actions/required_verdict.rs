@@ -19,6 +19,10 @@ pub(super) fn blocking_outcome<'a>(
     input: &'a ActionInput,
     namespace: &dyn Fn(&str) -> Option<&'a Value>,
 ) -> Option<Outcome> {
+    // With `group_by`, the verdicts stop members and not groups.
+    if action.grouping.is_some() && input.row.row_set() == action.row_set {
+        return None;
+    }
     action.required_verdicts.iter().find_map(|verdict| check_verdict(verdict, input, namespace))
 }
 

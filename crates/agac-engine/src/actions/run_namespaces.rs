@@ -2,8 +2,9 @@
 //! is the first part of a field's name, as in `state.round`.
 
 use agac_store::record::ActionInput;
-use agac_workflow::plan::{Action, StateValues};
-use serde_json::Value;
+use agac_store::sqlite::Store;
+use agac_workflow::plan::{Action, Plan, StateValues};
+use serde_json::{Value, json};
 
 /// The run's namespaces, as one action sees them.
 pub struct RunNamespaces {
@@ -13,6 +14,10 @@ pub struct RunNamespaces {
 }
 
 impl RunNamespaces {
+    pub(crate) fn workflow_namespace(plan: &Plan, store: &Store) -> Value {
+        json!({"name": plan.name, "run_id": store.run_name()})
+    }
+
     pub fn new(workflow: &Value, action: &Action, state: &StateValues) -> Self {
         let reads_state = !action.scope.state_keys.is_empty();
         let state = reads_state.then(|| action.visible_state(state).into());

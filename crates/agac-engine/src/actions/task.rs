@@ -9,6 +9,7 @@ use agac_store::record::{CallId, InvocationId, Outcome, RecordFailure, RowId, Ta
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::group::Group;
 use super::judge_budget::BudgetTurn;
 use super::record_view::RecordView;
 use crate::workers::FunctionCallError;
@@ -17,7 +18,7 @@ use crate::workers::FunctionCallError;
 pub struct TaskRequest {
     /// The input row that the record descends from.
     pub row: RowId,
-    /// The record's id.
+    /// The id under which the record's calls are stored.
     pub guid: Uuid,
     pub view: RecordView,
     /// The values that `dispatch_task` calls returned before the task was parked.
@@ -28,6 +29,24 @@ pub struct TaskRequest {
     pub redo: Option<InvocationId>,
     /// Whether the task is starting over after it was parked.
     pub(crate) was_parked: bool,
+    /// The members, if the record is a group of the action's `group_by`.
+    pub(crate) group: Option<Group>,
+}
+
+impl TaskRequest {
+    /// Returns the request for a task that has no earlier attempt.
+    pub(crate) fn new(row: RowId, guid: Uuid, view: RecordView) -> Self {
+        Self {
+            row,
+            guid,
+            view,
+            dispatch_results: Vec::new(),
+            budget_turn: None,
+            redo: None,
+            was_parked: false,
+            group: None,
+        }
+    }
 }
 
 /// What is stored with a task besides its outcome.

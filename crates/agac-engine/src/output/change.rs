@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use agac_base::text::escape_controls;
 use agac_store::record::{ActionInput, ActionNode, Outcome, RowTree};
-use agac_store::sqlite::{PreviousOutcome, Store, TaskKey};
+use agac_store::sqlite::{InputRowChange, PreviousOutcome, Store, TaskKey};
 use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -83,6 +83,19 @@ impl ActionChanges {
 }
 
 impl RecordChange {
+    /// Describes a keyed input row that is changed, new or removed, as a change of `source`.
+    pub(crate) fn from_input_row(change: InputRowChange) -> Self {
+        let InputRowChange { guid, before, after } = change;
+        let (file, after) = after.unzip();
+        let state =
+            |row: &Option<Value>| Value::from(if row.is_some() { "present" } else { "absent" });
+        let mut fields = Vec::new();
+        collect_field_changes("_state", Some(&state(&before)), Some(&state(&after)), &mut fields);
+        let [before, after] = [before, after].map(|row| row.unwrap_or(Map::new().into()));
+        collect_field_changes("", Some(&before), Some(&after), &mut fields);
+        Self { action: "source".into(), source_guid: guid, file: file.unwrap_or_default(), fields }
+    }
+
     /// Compares two outcomes of a task. Returns `None` if their states and outputs are equal.
     fn from_outcomes(
         node: &ActionNode,
@@ -133,6 +146,7 @@ fn state_name(outcome: &Outcome) -> &'static str {
         Outcome::Elsewhere => "sent_elsewhere",
         Outcome::Consumed => "folded",
         Outcome::Unclaimed => "left_out",
+        Outcome::HeldBack { .. } => "held_back",
         Outcome::OverLimit => "over_limit",
         Outcome::Failed(_) => "failed",
         Outcome::Parked { .. } => "waiting",

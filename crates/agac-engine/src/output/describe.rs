@@ -4,7 +4,9 @@
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
 use agac_lang::schema::{Schema, SchemaField};
-use agac_workflow::plan::{Action, ActionWork, ExpectedReply, FieldRef, Plan, ReplySpec};
+use agac_workflow::plan::{
+    Action, ActionWork, ExpectedReply, FieldPath, FieldRef, Plan, ReplySpec,
+};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
@@ -39,9 +41,7 @@ pub(crate) fn implicit_dependencies<'a>(plan: &'a Plan, action: &Action) -> Vec<
 /// Returns the paths that decide which way a record goes: those of its guard, and a router's field.
 pub fn tested_paths(action: &Action) -> Vec<&[String]> {
     let mut paths = action.guard.as_ref().map(|guard| guard.field_paths()).unwrap_or_default();
-    if let ActionWork::Route(route) = &action.work {
-        paths.push(&route.field_path);
-    }
+    paths.extend(action.key_paths().into_iter().map(Vec::as_slice));
     paths
 }
 
@@ -110,4 +110,22 @@ pub fn labelled_lines(indent: usize, rows: &[(&str, String)]) -> String {
         }
     }
     text
+}
+
+/// Describes what an operator on sets does, as in `dedupe on tag.value`.
+pub(crate) fn set_operation(action: &Action) -> Option<String> {
+    let list = |paths: &[FieldPath]| {
+        paths.iter().map(|path| path.join(".")).collect::<Vec<_>>().join(", ")
+    };
+    Some(match (&action.work, &action.grouping) {
+        (ActionWork::Unnest(path), _) => format!("unnest {}", path.join(".")),
+        (ActionWork::Dedupe(dedupe), _) => format!("dedupe on {}", list(&dedupe.fields)),
+        (ActionWork::Take(take), _) if take.per.is_empty() => format!("take {}", take.count),
+        (ActionWork::Take(take), _) => format!("take {} per {}", take.count, list(&take.per)),
+        (work, Some(grouping)) if grouping.fields.is_empty() => {
+            format!("{} on all records", work.kind())
+        }
+        (work, Some(grouping)) => format!("{} grouped by {}", work.kind(), list(&grouping.fields)),
+        _ => return None,
+    })
 }

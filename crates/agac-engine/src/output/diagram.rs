@@ -146,7 +146,7 @@ fn action_remarks(action: &Action) -> String {
     let mut remarks = vec![match &action.work {
         ActionWork::Route(route) => format!("route on {}", route.field_path.join(".")),
         work if action.is_run_level() && work.kind() != "node" => format!("{}, once", work.kind()),
-        work => work.kind().to_owned(),
+        work => super::describe::set_operation(action).unwrap_or_else(|| work.kind().to_owned()),
     }];
     if let Some(choice) = &action.cond_edge {
         let targets: Vec<_> = choice.targets.keys().map(String::as_str).collect();

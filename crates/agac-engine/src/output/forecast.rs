@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::report::{ActionReport, RunReport};
 use crate::event::{DueReason, Event, EventSink};
+use crate::tokens::count_tokens;
 
 /// The most bytes of one action's prompts that are tokenized. The rest are scaled by their length.
 const MAX_SAMPLE_BYTES: usize = 256 << 10;
@@ -18,8 +19,6 @@ const MAX_SAMPLE_BYTES: usize = 256 << 10;
 const DEFAULT_FIELD_TOKENS: u64 = 30;
 /// The tokens that are assumed for free text, if the action has no earlier calls.
 const DEFAULT_TEXT_TOKENS: u64 = 300;
-/// The size of the pieces in which text is tokenized.
-const TOKENIZER_PIECE_BYTES: usize = 2048;
 
 /// Collects a dry run's events, for each action.
 #[derive(Clone)]
@@ -53,6 +52,8 @@ pub struct ActionForecast {
     pub reused: u64,
     /// The records that stay failed until they are retried.
     pub failed: u64,
+    /// The records that a `take` is expected to end before.
+    pub not_needed: u64,
     pub to_run: u64,
     #[serde(rename = "why")]
     pub reasons: WorkReasonCounts,
@@ -180,7 +181,9 @@ fn forecast_action(
     // A record that is deferred and was never due is waiting for a Python guard, which a dry run
     // does not call.
     reasons.after_others = counts.pending + counts.deferred.saturating_sub(due);
-    let unsent_records = counts.waiting().saturating_sub(stats.submitted_calls);
+    // A group with `fold` may have reported many calls.
+    let unsent_records = (counts.waiting().saturating_sub(stats.submitted_calls))
+        .max(stats.prompt_count + counts.pending);
     let (spent, basis) = match action.llm() {
         Some(llm) if unsent_records > 0 => {
             estimate_spending(action, llm, unsent_records, stats, history)
@@ -191,8 +194,9 @@ fn forecast_action(
         action: action.name.clone(),
         kind: action.work.kind(),
         records: counts.total(),
-        reused: counts.total() - counts.waiting() - counts.failures(),
+        reused: counts.total() - counts.waiting() - counts.failures() - counts.not_needed,
         failed: counts.failures(),
+        not_needed: counts.not_needed,
         to_run: counts.waiting(),
         reasons,
         estimate: spent.into(),
@@ -272,16 +276,4 @@ fn estimate_spending(
 /// Returns `count × to / from`, rounded, or 0 if `from` is 0.
 fn scale(count: u64, to: u64, from: u64) -> u64 {
     if from == 0 { 0 } else { (count as f64 * to as f64 / from as f64).round() as u64 }
-}
-
-/// Counts with OpenAI's tokenizer, which is near enough to the others for an estimate. The text
-/// goes in pieces, because the time for one long word grows with the square of its length.
-fn count_tokens(mut text: &str) -> u64 {
-    let mut count = 0;
-    while !text.is_empty() {
-        let (piece, rest) = text.split_at(text.ceil_char_boundary(TOKENIZER_PIECE_BYTES));
-        count += tiktoken_rs::o200k_base_singleton().encode_ordinary(piece).len() as u64;
-        text = rest;
-    }
-    count
 }

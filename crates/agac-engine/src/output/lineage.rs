@@ -25,8 +25,18 @@ use super::trace::CallTrace;
 pub struct Lineage {
     source_guid: Uuid,
     file: String,
+    /// The input row, or null for a group.
     source: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<LineageGroup>,
     steps: Vec<LineageStep>,
+}
+
+#[derive(Serialize)]
+struct LineageGroup {
+    key: Value,
+    count: usize,
+    members: Vec<Uuid>,
 }
 
 /// What happened to a record at one action.
@@ -104,10 +114,18 @@ impl Lineage {
     ) -> Result<Self> {
         let builder = LineageBuilder::new(store, graph, row_tree, path);
         let row = &row_tree.row;
+        let mut source = row.data.value().clone();
+        let mut group = None;
+        if row.row_set().is_some() {
+            let members = store.group_members(row.id)?;
+            let key = source.take()["key"].take();
+            group = Some(LineageGroup { key, count: members.len(), members });
+        }
         Ok(Self {
             source_guid: row.guid,
             file: row.file.to_string(),
-            source: row.data.value().clone(),
+            source,
+            group,
             steps: builder.steps_below(Self::ROW_PATH)?,
         })
     }
@@ -120,7 +138,15 @@ impl Lineage {
     fn write(&self, f: &mut Formatter<'_>, with_calls: bool) -> fmt::Result {
         let mut text = format!("record {} of {}\n", self.source_guid, self.file);
         let stem = if self.steps.is_empty() { "  " } else { "│ " };
-        writeln!(text, "{stem}source  {}", self.source)?;
+        match &self.group {
+            None => writeln!(text, "{stem}source  {}", self.source)?,
+            Some(LineageGroup { key, members, .. }) => {
+                writeln!(text, "{stem}group   {key}")?;
+                for member in members {
+                    writeln!(text, "{stem}member  {member}")?;
+                }
+            }
+        }
         let steps = self.steps.iter().map(|step| step.render(with_calls));
         f.write_str(&escape_controls(&(text + &render_branches(steps))))
     }
@@ -149,7 +175,7 @@ impl<'a> LineageBuilder<'a> {
         for node in &graph.nodes {
             for step in row_tree.steps(node) {
                 let path = match &step.join_result {
-                    JoinResult::Waiting(path) => Some(path),
+                    JoinResult::Waiting(path) | JoinResult::NotNeeded(path) => Some(path),
                     joined => joined.input().map(|input| &input.identity.path),
                 };
                 if let Some(path) = path {

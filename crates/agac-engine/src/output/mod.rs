@@ -5,6 +5,7 @@
 mod change;
 pub mod describe;
 pub mod diagram;
+mod expected_work;
 pub mod failed_inputs;
 mod forecast;
 pub mod format;
@@ -18,6 +19,7 @@ mod trace;
 mod transcript;
 
 pub use self::change::{ActionChanges, RecordChange};
+pub(crate) use self::expected_work::estimate_waiting_records;
 pub use self::forecast::{ActionForecast, CostEstimate, Forecast, ForecastCollector};
 pub use self::lineage::Lineage;
 pub(crate) use self::publisher::RecordPublisher;

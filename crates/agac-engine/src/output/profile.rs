@@ -14,6 +14,7 @@ pub fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
     vec![
         ("after", dependency_names(plan, action).join(", ")),
         guard_line(action).unwrap_or_default(),
+        ("groups", grouping_label(action).unwrap_or_default()),
         ("observes", reference_labels(&action.scope.observe).join(", ")),
         ("passes", reference_labels(&action.scope.passthrough).join(", ")),
         ("drops", reference_labels(&action.scope.drop).join(", ")),
@@ -22,6 +23,17 @@ pub fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
         ("checks", check_names(action).join(", ")),
         ("yields", output_fields(action).join(", ")),
     ]
+}
+
+fn grouping_label(action: &Action) -> Option<String> {
+    let grouping = action.grouping.as_ref()?;
+    let fields: Vec<_> = grouping.fields.iter().map(|path| path.join(".")).collect();
+    let key =
+        if fields.is_empty() { "all records".into() } else { format!("by {}", fields.join(", ")) };
+    Some(match &grouping.fold {
+        Some(fold) => format!("{key}, folded at {} tokens", fold.max_tokens),
+        None => key,
+    })
 }
 
 fn guard_line(action: &Action) -> Option<(&'static str, String)> {
@@ -69,7 +81,10 @@ fn work_line(plan: &Plan, action: &Action) -> (&'static str, String) {
         (ActionWork::Upstream, Some(InputSource::Upstream { workflow, .. })) => {
             ("from", format!("the workflow {workflow}"))
         }
-        (work, _) => ("kind", work.kind().to_owned()),
+        (work, _) => (
+            "kind",
+            super::describe::set_operation(action).unwrap_or_else(|| work.kind().to_owned()),
+        ),
     }
 }
 

@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use agac_store::record::{
-    ActionNode, DispositionCounts, FailedInput, RecordFailure, RecordStep, RowTree, Task,
-    WorkflowGraph,
+    ActionNode, DispositionCounts, FailedInput, JoinResult, Outcome, RecordFailure, RecordStep,
+    RowTree, Task, WorkflowGraph,
 };
-use agac_store::sqlite::Store;
+use agac_store::sqlite::{Store, TakeResult, TakeResults};
 use anyhow::Result;
 use indexmap::IndexMap;
 use uuid::Uuid;
@@ -35,6 +35,12 @@ pub struct ActionReport {
     pub outdated: IndexMap<&'static str, u64>,
     /// The waiting records whose stored result is current, but which the user has asked to redo.
     to_redo: u64,
+    /// The waiting records that an earlier action has yet to finish.
+    pub(super) undecided: u64,
+    /// The waiting records that have reached the action, and for which it has nothing to hand on.
+    pub(super) unfinished: u64,
+    /// What a `take` has found, if that is less than it was asked for.
+    pub short_take: Option<TakeResult>,
     /// The failed records, by cause.
     pub causes: IndexMap<String, FailureGroup>,
     /// The number of records that have each warning.
@@ -90,7 +96,20 @@ impl RunReport {
             report.add_row_tree(&row_tree?);
         }
         report.failed_inputs = store.failed_inputs()?;
+        report.add_short_takes(store)?;
         Ok(report)
+    }
+
+    /// Notes each finished `take` that has too few records. Call it once all rows are counted.
+    pub(crate) fn add_short_takes(&mut self, store: &Store) -> Result<()> {
+        let TakeResults(results) = store.load_setting()?;
+        for action in &mut self.actions {
+            if action.node.selects_records && action.counts.waiting() == 0 {
+                let result = results.get(&action.node.name).copied();
+                action.short_take = result.filter(|result| result.shortfall() > 0);
+            }
+        }
+        Ok(())
     }
 
     pub fn new(graph: &WorkflowGraph) -> Self {
@@ -100,6 +119,9 @@ impl RunReport {
             records: 0,
             outdated: IndexMap::new(),
             to_redo: 0,
+            undecided: 0,
+            unfinished: 0,
+            short_take: None,
             causes: IndexMap::new(),
             warnings: IndexMap::new(),
             has_fake_answers: false,
@@ -140,10 +162,25 @@ impl RunReport {
 }
 
 impl ActionReport {
+    /// Returns the sentence that reports a `take` with too few records.
+    pub fn shortfall_line(&self) -> Option<String> {
+        let TakeResult { taken, wanted, .. } = self.short_take?;
+        let name = &self.node.name;
+        Some(format!(
+            "`{name}` has only {taken} of the {wanted} records that it is to take, as no more \
+             qualify"
+        ))
+    }
+
     fn add_step(&mut self, step: &RecordStep) {
         self.has_records_sent_elsewhere |= step.took_other_branch();
         let Some(disposition) = step.disposition() else { return };
         self.counts.add(disposition);
+        match (&step.join_result, step.task.as_deref().map(Task::effective_outcome)) {
+            (JoinResult::Waiting(_), _) => self.undecided += 1,
+            (JoinResult::Ready(_), None | Some(Outcome::Parked { .. })) => self.unfinished += 1,
+            _ => {}
+        }
         if let Some(outdated) = step.outdated_reason() {
             *self.outdated.entry(outdated.description()).or_default() += 1;
             return;
@@ -168,9 +205,13 @@ impl ActionReport {
                 self.causes.insert(failure.cause.clone(), cause);
             }
         }
-        let Some(Task { notes, .. }) = step.task.as_deref() else { return };
+        let Some(Task { notes, outcome, .. }) = step.task.as_deref() else { return };
+        let held_back_reason = match outcome {
+            Outcome::HeldBack { reason } => Some(reason),
+            _ => notes.held_back_reason.as_ref(),
+        };
         self.has_fake_answers |= notes.origin.as_ref().is_some_and(|origin| origin.fake);
-        for warning in notes.warnings.iter().chain(&notes.held_back_reason) {
+        for warning in notes.warnings.iter().chain(held_back_reason) {
             if let Some(count) = self.warnings.get_mut(warning) {
                 *count += 1;
             } else if self.warnings.len() < MAX_DISTINCT_MESSAGES {
@@ -221,7 +262,8 @@ impl ActionReport {
             ActionStatus::AwaitingReview
         } else if counts.deferred > 0 {
             ActionStatus::BatchSubmitted
-        } else if pending > 0 && pending + counts.unprocessed == counts.total() {
+        } else if pending > 0 && pending + counts.unprocessed + counts.not_needed == counts.total()
+        {
             ActionStatus::Pending
         } else if pending > 0 {
             if is_busy { ActionStatus::Running } else { ActionStatus::Interrupted }

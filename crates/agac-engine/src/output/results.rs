@@ -112,6 +112,9 @@ fn action_json(report: &ActionReport, spent: CallTotals) -> Value {
         "warnings": report.warnings,
         "fake": report.has_fake_answers,
     });
+    if let Some(result) = report.short_take {
+        action["shortfall"] = result.shortfall().into();
+    }
     if let (Value::Object(action), Value::Object(spending)) = (&mut action, spending_json(spent)) {
         action.extend(spending);
     }

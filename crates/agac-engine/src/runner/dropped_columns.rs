@@ -9,13 +9,15 @@ use agac_base::error::UserError;
 use agac_store::record::WorkflowGraph;
 use agac_store::sqlite::Store;
 use agac_workflow::plan::dropped::{has_same_letters, is_likely_misspelling, path_below};
-use agac_workflow::plan::{Action, FieldRef, Plan};
+use agac_workflow::plan::{Action, ContextScope, FieldRef, PLAIN_ITEM_FIELD, Plan};
 use anyhow::{Result, bail};
 use serde_json::Value;
 
 /// The search for one dropped path below `source` (the input row) in the current file.
 struct DroppedFieldSearch<'a> {
     action: &'a Action,
+    /// The paths below `source` that the action reads.
+    read_paths: Vec<Vec<String>>,
     /// The reference as it is written.
     reference: String,
     path: Vec<String>,
@@ -60,8 +62,7 @@ fn build_searches(plan: &Plan) -> Vec<DroppedFieldSearch<'_>> {
     let mut seen = BTreeSet::new();
     for action in &plan.actions {
         let scope = &action.scope;
-        let read: Vec<_> =
-            source_paths(&scope.observe).chain(source_paths(&scope.passthrough)).collect();
+        let read = read_paths(scope);
         let dropped: Vec<_> = source_paths(&scope.drop).filter(|path| !path.is_empty()).collect();
         let mut paths: Vec<_> = dropped.iter().map(|path| (path.to_vec(), true)).collect();
         for FieldRef { namespace, path, .. } in &scope.unresolved_drops {
@@ -74,6 +75,7 @@ fn build_searches(plan: &Plan) -> Vec<DroppedFieldSearch<'_>> {
             let namespace = if is_resolved { "source." } else { "" };
             searches.push(DroppedFieldSearch {
                 action,
+                read_paths: read.clone(),
                 reference: format!("{namespace}{}", path.join(".")),
                 path,
                 is_resolved,
@@ -84,6 +86,24 @@ fn build_searches(plan: &Plan) -> Vec<DroppedFieldSearch<'_>> {
         }
     }
     searches
+}
+
+/// Returns the paths below `source` that an action observes or passes through, directly or in the
+/// item of an `unnest`.
+fn read_paths(scope: &ContextScope) -> Vec<Vec<String>> {
+    let mut paths = Vec::new();
+    for FieldRef { namespace, path, .. } in scope.observe.iter().chain(&scope.passthrough) {
+        if namespace == "source" {
+            paths.push(path.clone());
+        }
+        for (item, list) in &scope.withheld.unnested_input_lists {
+            if item == namespace {
+                let in_item = if *path == [PLAIN_ITEM_FIELD] { &[][..] } else { path };
+                paths.push([list, in_item].concat());
+            }
+        }
+    }
+    paths
 }
 
 fn source_paths(references: &[FieldRef]) -> impl Iterator<Item = &[String]> {
@@ -206,21 +226,15 @@ impl DroppedFieldSearch<'_> {
         Ok(())
     }
 
-    /// Returns the paths below `source` that the action observes or passes through.
-    fn read_paths(&self) -> impl Iterator<Item = &[String]> {
-        let scope = &self.action.scope;
-        source_paths(&scope.observe).chain(source_paths(&scope.passthrough))
-    }
-
     /// Whether the action would see this input field.
     fn is_exposed(&self, field: &str) -> bool {
-        self.read_paths().any(|path| path_below(field, path).is_some())
+        self.read_paths.iter().any(|path| path_below(field, path).is_some())
             && !self.action.scope.is_dropped("source", &[field.to_owned()])
     }
 
     /// Whether the action asks for this field by name, and so is meant to see it.
     fn is_read_by_name(&self, field: &str) -> bool {
-        self.read_paths().any(|path| path.join(".") == field)
+        self.read_paths.iter().any(|path| path.join(".") == field)
     }
 
     /// Refuses a file that has a near miss but not the dropped field, and resets the search for the

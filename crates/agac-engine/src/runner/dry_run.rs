@@ -13,7 +13,7 @@ use super::{RedoRequest, RunOptions, WorkflowRunner};
 use crate::actions::RunStop;
 use crate::context::ProjectContext;
 use crate::event::EventSink;
-use crate::output::RunReport;
+use crate::output::{RunReport, estimate_waiting_records};
 use crate::scheduler::EngineSettings;
 
 /// Returns the dry run's report and what earlier runs spent, or `None` if it was interrupted. In
@@ -32,6 +32,7 @@ pub fn dry_run(
     let options = RunOptions::default();
     StoreLocation::new(&plan.io_dir, &plan.name).copy_to(&copy)?;
     let mut runner = WorkflowRunner::open_at(context, &copy, plan, &options, events, interrupt)?;
+    let past = RunReport::load(&runner.store, &runner.store.load_setting()?)?;
     let cache_policy =
         ApiCachePolicy { may_resume: !matches!(redo, RedoRequest::Everything), may_replace: false };
     if !runner.stage_input(settings, cache_policy)? {
@@ -53,6 +54,7 @@ pub fn dry_run(
         Some(report) => report,
         None => RunReport::load(store, graph)?,
     };
+    estimate_waiting_records(plan, &mut report, &past);
     report.actions.retain(|action| settings.is_selected(action.node.id));
     let history = store.spending()?.into_iter().map(|(_, spending)| spending).collect();
     Ok((!interrupt.is_cancelled()).then_some((report, history)))

@@ -7,7 +7,7 @@ use agac_store::sqlite::StoreWriter;
 use anyhow::Result;
 
 use super::WorkflowRunner;
-use crate::actions::{CallCache, Executor, RunStop};
+use crate::actions::{AnswerPool, CallCache, Executor, RunStop};
 use crate::distributed::{self, Coordinator};
 use crate::event::{Event, notices_to};
 use crate::output::{RecordPublisher, TargetDir};
@@ -29,6 +29,7 @@ impl WorkflowRunner<'_> {
         let Self { plan, graph, store, events, stop, python, mcp_servers, runtime, .. } = self;
         let _entered = runtime.enter();
         self.take_review_decisions(settings)?;
+        store.retire_unused_groups(graph)?;
         let writer = store.start_writer(invocation)?;
         let is_dry_run = target.is_none();
         let transport = Transport::new(notices_to(events.clone()), stop.clone());
@@ -40,6 +41,9 @@ impl WorkflowRunner<'_> {
         });
         let call_cache = CallCache {
             reader: store.call_reader()?,
+            answer_pool: AnswerPool::new(plan, graph, store)?,
+            locks: Default::default(),
+            forecast_calls: Default::default(),
             writer: &writer,
             budget: self.options.budget.as_ref(),
             remote_workers: coordinator.as_ref(),
@@ -72,6 +76,7 @@ impl WorkflowRunner<'_> {
             graph,
             settings,
             limited_rows: self.rows_within_limits(settings)?,
+            is_trial: super::has_only_limited_runs(store)?,
             invocation,
             store,
             writer: &writer,

@@ -8,7 +8,7 @@ use agac_base::field_path::value_at;
 use agac_lang::expr::Expr;
 use agac_store::record::WorkflowGraph;
 use agac_store::sqlite::Store;
-use agac_workflow::plan::{Action, ActionWork, GuardCondition, Plan};
+use agac_workflow::plan::{Action, GuardCondition, Plan};
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -39,9 +39,9 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
     let columns = first_row.data.value().as_object().into_iter().flatten().map(|(name, _)| &**name);
     let problems = unseen.iter().map(|(path, action)| {
         let column = path.join(".");
-        let fallback_hint = match action.work {
-            ActionWork::Route(_) => "add it to the input".to_owned(),
-            _ => format!(
+        let fallback_hint = match action.key_paths().iter().any(|key| key[1..] == **path) {
+            true => "add it to the input".to_owned(),
+            false => format!(
                 "add it to the input, or allow for its absence with `source.{column} IS NULL` or \
                  `IS NOT NULL` in the same condition"
             ),
@@ -91,9 +91,7 @@ fn condition_paths(action: &Action) -> Vec<&[String]> {
 
 fn tested_paths(action: &Action) -> Vec<&[String]> {
     let mut paths = condition_paths(action);
-    if let ActionWork::Route(route) = &action.work {
-        paths.push(&route.field_path);
-    }
+    paths.extend(action.key_paths().into_iter().map(Vec::as_slice));
     paths
 }
 

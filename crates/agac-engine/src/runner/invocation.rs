@@ -11,7 +11,7 @@ use super::listing::ApiCachePolicy;
 use super::{FinishedRun, RedoRequest, RunStatus, WorkflowRunner};
 use crate::actions::RunStop;
 use crate::event::Event;
-use crate::output::{ActionStatus, RunReport, TargetDir};
+use crate::output::{ActionReport, ActionStatus, RunReport, TargetDir};
 use crate::scheduler::EngineSettings;
 
 impl WorkflowRunner<'_> {
@@ -48,7 +48,7 @@ impl WorkflowRunner<'_> {
         let Self { plan, graph, store, .. } = self;
         self.mark_outdated()?;
         store.save_setting(graph)?;
-        let target = TargetDir::open(&plan.io_dir, store, graph)?;
+        let target = TargetDir::open(&plan.io_dir, store, graph, settings.is_limited())?;
         let invocation = store.begin_invocation(command)?;
         // Three loops nest here. The outer one waits for reviews, the middle one runs rounds of
         // batches, and the inner one repeats the work if a tool changed a watched file.
@@ -61,6 +61,7 @@ impl WorkflowRunner<'_> {
             self.failed_before_first_answer(invocation, &result, earlier_batch_count)?;
         if failed_at_start {
             self.withdraw_redo(invocation)?;
+            target.remove_outdated_totals()?;
         }
         let vendor_error = match result {
             Ok(()) | Err(RunStop::Cancelled) => None,
@@ -83,6 +84,10 @@ impl WorkflowRunner<'_> {
             self.warn_of_unwritten(&report.unwritten_files);
         }
         if matches!(status, RunStatus::Done | RunStatus::FailedRecords) {
+            report.add_short_takes(store)?;
+            for line in report.actions.iter().filter_map(ActionReport::shortfall_line) {
+                (self.events)(Event::Warning(line));
+            }
             self.clear_finished_marks(invocation, settings)?;
         }
         store.end_invocation(invocation, status.name())?;
@@ -90,7 +95,7 @@ impl WorkflowRunner<'_> {
     }
 
     /// Whether an error, such as a bad key, stopped the run before its first answer or batch. Such
-    /// a run leaves the earlier results and `target/` as they were.
+    /// a run leaves the earlier results as they were, and writes nothing to `target/`.
     fn failed_before_first_answer(
         &self,
         invocation: InvocationId,
@@ -116,12 +121,24 @@ impl WorkflowRunner<'_> {
         if !settings.is_full_run() {
             return Ok(());
         }
-        self.store.finish_redo()?;
+        self.store.finish_redo(invocation, &self.actions_with_returning_records())?;
         let upgrade: StoreUpgradeState = self.store.load_setting()?;
         if upgrade.retests_guards {
             self.store.save_setting(&StoreUpgradeState { retests_guards: false, ..upgrade })?;
         }
         Ok(())
+    }
+
+    /// Returns the actions whose records an operator on sets may leave out in one run and bring
+    /// back in another. Such a record then gets the new answers that were asked for.
+    fn actions_with_returning_records(&self) -> Vec<&str> {
+        let actions = &self.plan.actions;
+        let operators = actions.iter().filter(|action| action.is_set_operator());
+        let is_below = self.graph.with_descendants(operators.map(|action| action.id));
+        let affected = actions.iter().filter(|action| {
+            (is_below[action.id] || action.stopped_by.is_some()) && !action.selects_records()
+        });
+        affected.map(|action| action.name.as_str()).collect()
     }
 
     fn warn_of_unwritten(&self, files: &[String]) {

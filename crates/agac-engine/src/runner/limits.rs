@@ -99,7 +99,7 @@ impl WorkflowRunner<'_> {
         let mut report = RunReport::new(&self.graph);
         for tree in self.store.resolved_row_trees_without_source(&self.graph)? {
             let tree = tree?;
-            if row_ids.contains(&tree.row.id) {
+            if row_ids.contains(&tree.row.id) || tree.row.row_set().is_some() {
                 report.add_row_tree(&tree);
             }
         }

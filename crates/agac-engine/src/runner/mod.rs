@@ -22,6 +22,7 @@ mod preflight;
 mod redo;
 mod retry;
 mod review;
+mod row_keys;
 pub mod selector;
 mod staging;
 mod status;

@@ -108,7 +108,10 @@ impl WorkflowRunner<'_> {
             RedoRequest::Actions(redone) | RedoRequest::Records { redone, .. } => redone,
         };
         let nodes: Vec<_> = graph.nodes.iter().filter(|node| redone[node.id]).collect();
-        let limited_rows = self.rows_within_limits(settings)?;
+        let mut limited_rows = self.rows_within_limits(settings)?;
+        if let Some(rows) = &mut limited_rows {
+            rows.extend(store.first_group_rows(settings.limits.records.unwrap_or(u64::MAX))?);
+        }
         store.clear_outstanding_chunks()?;
 
         if let RedoRequest::Records { actions, filter, .. } = redo {

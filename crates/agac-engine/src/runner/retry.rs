@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use agac_store::record::{Disposition, Outcome, RowId, Task, WorkflowGraph};
+use agac_store::record::{Disposition, Outcome, OutdatedReason, RowId, Task, WorkflowGraph};
 use agac_store::sqlite::{Store, TaskKey};
 use anyhow::Result;
 use uuid::Uuid;
@@ -149,6 +149,13 @@ impl WorkflowRunner<'_> {
             (failed.key.clone(), task)
         });
         let invocation = self.store.begin_invocation("retry")?;
+        let is_below = self.graph.with_descendants(failed.iter().map(|task| task.key.node.id));
+        // A group that was held back, or that was warned of these records, is decided again.
+        for node in self.graph.nodes.iter().filter(|node| node.has_group_by && is_below[node.id]) {
+            if failed.iter().any(|task| task.key.node.id != node.id) {
+                self.store.mark_unchecked(&node.name, OutdatedReason::Input, invocation + 1)?;
+            }
+        }
         self.store.replace_tasks(invocation, &dismissed.collect::<Vec<_>>())?;
         self.store.end_invocation(invocation, self.current_result()?.status.name())
     }

@@ -12,10 +12,11 @@ use agac_base::digest::{Digest, DigestBuilder};
 use agac_base::error::UserError;
 use agac_base::text::{escape_controls, truncate_chars};
 use agac_data::input::{
-    self, ChunkMethod, Chunking, InputColumnKind, InputFile, InputListing, Splitter, chunk_row,
+    self, ChunkMethod, Chunking, InputColumnKind, InputFile, InputListing, PageFinder, Splitter,
+    chunk_row,
 };
 use agac_store::record::{FailedInput, OutdatedReason};
-use agac_store::sqlite::StagingTransaction;
+use agac_store::sqlite::{RowPlace, StagingSettings, StagingTransaction};
 use agac_store::watch::WatchOwner;
 use agac_workflow::plan::{Action, InputSource, Plan, PythonFunction};
 use anyhow::{Context, Result, anyhow, bail};
@@ -23,6 +24,7 @@ use serde_json::Value;
 
 use super::limits::InputExtent;
 use super::listing::{ApiCachePolicy, RunInput};
+use super::row_keys::RowStager;
 use super::{WorkflowRunner, preflight, upstream};
 use crate::event::Event;
 use crate::output::{failed_inputs, format};
@@ -82,11 +84,12 @@ impl WorkflowRunner<'_> {
         let stamps: Vec<_> = listing.files.iter().map(size_and_mtime).collect();
         // The `Debug` text of the input sources is hashed, so renaming their fields causes the
         // input to be staged again.
-        let signature = input_signature(
-            listing,
-            &format!("{}{input_sources:?}", source.settings_key()),
-            max_rows,
-        );
+        let mut settings_text = format!("{}{input_sources:?}", source.settings_key());
+        let staging_settings = self.staging_settings();
+        if staging_settings != StagingSettings::default() {
+            settings_text += &serde_json::to_string(&staging_settings)?;
+        }
+        let signature = input_signature(listing, &settings_text, max_rows);
         let only_files = input_sources.iter().all(|source| matches!(source, InputSource::Files(_)));
         if only_files && self.store.is_staged(signature)? && !self.splitter_files_changed()? {
             preflight::check(self.plan, &self.graph, &self.store)?;
@@ -94,7 +97,7 @@ impl WorkflowRunner<'_> {
             return Ok(true);
         }
 
-        let mut staging = self.store.begin_staging(signature)?;
+        let mut staging = self.store.begin_staging(signature, staging_settings)?;
         if reads_files {
             self.stage_files(&mut staging, listing, max_rows)?;
         }
@@ -107,13 +110,22 @@ impl WorkflowRunner<'_> {
         Ok(true)
     }
 
+    fn staging_settings(&self) -> StagingSettings {
+        let key_columns = self.plan.source.key_columns.clone();
+        StagingSettings { key_columns, has_origin: self.plan.reads_origin() }
+    }
+
     /// Stages the one empty row on which a workflow runs if it needs no input and has none.
     fn stage_empty_row(&self, settings: &EngineSettings) -> Result<()> {
         // No input files have this signature, so any that appear later are read.
         let no_files = Digest::default();
-        let mut staging = self.store.begin_staging(no_files)?;
+        let mut staging = self.store.begin_staging(no_files, self.staging_settings())?;
         staging.begin_file("run");
-        staging.add_row(&Value::Object(Default::default()), self.file_source_mask())?;
+        staging.add_row(
+            &Value::Object(Default::default()),
+            self.file_source_mask(),
+            RowPlace::default(),
+        )?;
         upstream::stage(self.context, self.plan, settings, &mut staging, &self.events)?;
         self.commit_staging(staging, InputExtent::default())
     }
@@ -146,10 +158,11 @@ impl WorkflowRunner<'_> {
         let mut problems = Vec::new();
         let mut warnings = Vec::new();
         let mut empty_files = Vec::new();
+        let mut stager = RowStager::new(&self.plan.source.key_columns);
         for file in &listing.files {
             staging.begin_file(&file.name);
             let rows_before = staging.row_count();
-            match self.stage_file(staging, file, max_rows, &mut warnings) {
+            match self.stage_file(staging, &mut stager, file, max_rows, &mut warnings) {
                 _ if self.interrupt.is_cancelled() => return Ok(()),
                 Err(StageFileError::Run(error)) => return Err(error),
                 Err(StageFileError::File(problem)) => problems.push(problem),
@@ -163,6 +176,7 @@ impl WorkflowRunner<'_> {
                 Ok(_) => {}
             }
         }
+        problems.extend(stager.into_error());
         // A run that cannot start names the failed inputs among its errors.
         if !problems.is_empty() || staging.row_count() == 0 {
             for FailedInput { file, errors, .. } in staging.failed_inputs() {
@@ -196,6 +210,7 @@ impl WorkflowRunner<'_> {
     fn stage_file(
         &self,
         staging: &mut StagingTransaction,
+        stager: &mut RowStager,
         file: &InputFile,
         max_rows: u64,
         warnings: &mut Vec<String>,
@@ -206,8 +221,9 @@ impl WorkflowRunner<'_> {
         let mut row_count = 0;
         let mut added = Ok(());
         let reading = self.plan.source.read_file(file, &mut |row| {
-            added = staging.add_row(&Value::Object(row), mask);
             row_count += 1;
+            let place = RowPlace { row: Some(row_count), ..RowPlace::default() };
+            added = stager.add_row(staging, &file.name, &Value::Object(row), mask, place);
             if row_count >= max_rows || self.interrupt.is_cancelled() || added.is_err() {
                 ControlFlow::Break(())
             } else {
@@ -236,8 +252,15 @@ impl WorkflowRunner<'_> {
             let chunks =
                 chunking.split_text(&text, file)?.chain(custom_chunks.iter().map(String::as_str));
             let wanted = chunks.take(usize::try_from(max_rows).unwrap_or(usize::MAX));
-            for chunk in wanted.take_while(|_| !self.interrupt.is_cancelled()) {
-                staging.add_row(&chunk_row(chunk, file)?, source_bit).map_err(store_error)?;
+            let mut pages = PageFinder::new(&text, &reading.page_starts);
+            for (number, chunk) in (1..).zip(wanted).take_while(|_| !self.interrupt.is_cancelled())
+            {
+                let chunk_number = Some(number).filter(|_| self.plan.has_one_chunk_setting());
+                let place = RowPlace { row: None, page: pages.page_of(chunk), chunk: chunk_number };
+                let row = chunk_row(chunk, file)?;
+                stager
+                    .add_row(staging, &file.name, &row, source_bit, place)
+                    .map_err(store_error)?;
             }
         }
         Ok(reading.unread_parts)

@@ -7,7 +7,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_base::error::UserError;
@@ -17,7 +17,7 @@ use agac_store::record::{
 };
 use agac_store::sqlite::{StagingTransaction, Store, StoreLocation};
 use agac_workflow::config::Project;
-use agac_workflow::plan::{InputSource, Plan};
+use agac_workflow::plan::{InputSource, ORIGIN_NAMESPACE, Plan};
 use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
@@ -103,8 +103,12 @@ pub(super) fn stage(
         let mut current_file = None;
         let mut is_unfinished = false;
         let stage_rows = |input: &InputRow, rows: Vec<UpstreamRow>| {
-            if current_file.replace(input.file_index) != Some(input.file_index) {
+            let file = (input.row_set(), input.file_index);
+            if current_file.replace(file) != Some(file) {
                 staging.begin_file(&local_file_name(&input.file, workflow, staging));
+            }
+            if input.has_mutable_content {
+                staging.note_mutable_upstream_row();
             }
             for UpstreamRow { guid, source, carried, gaps } in rows {
                 is_unfinished |= gaps.values().any(|gap| *gap == UpstreamGap::Waiting);
@@ -253,6 +257,13 @@ fn add_waiting(
     entry.gaps.insert(node.name.clone(), UpstreamGap::Waiting);
 }
 
+/// Whether a namespace belongs to the input row, and is no action's output or group.
+fn is_source_or_origin(tree: &RowTree, name: &str) -> bool {
+    name == "source" || name == ORIGIN_NAMESPACE && tree.row.has_origin()
+}
+
+static EMPTY_SOURCE: LazyLock<Value> = LazyLock::new(|| json!({}));
+
 /// Returns a row for each record that was not split further. It carries the outputs of the records
 /// that it was split from too.
 fn leaf_rows<'a>(tree: &'a RowTree, by_guid: &UpstreamRecords<'a>) -> Vec<UpstreamRow<'a>> {
@@ -263,14 +274,19 @@ fn leaf_rows<'a>(tree: &'a RowTree, by_guid: &UpstreamRecords<'a>) -> Vec<Upstre
         let mut carried = Map::new();
         let mut gaps = UpstreamGaps::new();
         for entry in inherited.chain([leaf]) {
-            let content =
-                entry.records.iter().flat_map(|record| record.downstream_content().skip(1));
+            let content = entry.records.iter().flat_map(|record| record.downstream_content());
+            let content = content.filter(|(name, _)| !is_source_or_origin(tree, name));
             carried.extend(content.map(|(name, value)| (name.into(), value.clone())));
             gaps.extend(entry.gaps.clone());
         }
-        // A file tool's row may keep only a part of `source`, which is the first namespace.
-        let source = leaf.records.last().and_then(|record| record.downstream_content().next());
-        let source = source.map_or(tree.row.data.value(), |(_, source)| source);
+        // A file tool's row may keep only a part of `source`, and a group has none.
+        let mut content =
+            leaf.records.last().into_iter().flat_map(|record| record.downstream_content());
+        let source = match content.find(|(name, _)| *name == "source") {
+            Some((_, source)) => source,
+            None if tree.row.row_set().is_some() => &EMPTY_SOURCE,
+            None => tree.row.data.value(),
+        };
         rows.push(UpstreamRow { guid: *guid, source, carried, gaps });
     }
     rows

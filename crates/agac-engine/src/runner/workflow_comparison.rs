@@ -72,6 +72,12 @@ pub fn compare_with_workflow(
     }
     outdate_state_readers(store, &plan, changed);
     store.set_outdated_check(build_task_check(plan.clone(), &graph, project));
+    // No digest of an operator on sets covers the other records that its results depend on.
+    for node in graph.nodes.iter().filter(|node| node.has_group_by || node.selects_records) {
+        if store.has_unsettled_input(&graph, node)? {
+            store.assume_outdated(&node.name, OutdatedReason::Input);
+        }
+    }
     Ok(WorkflowComparison { graph, plan: Some(plan), from_unnamed_server })
 }
 

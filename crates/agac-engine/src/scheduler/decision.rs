@@ -35,7 +35,7 @@ impl ScreenedRecord<'_> {
     /// Whether the record counts as coming into the action.
     pub(super) fn counts_as_input(&self) -> bool {
         match self.join_result {
-            JoinResult::Excluded(..) => false,
+            JoinResult::Excluded(..) | JoinResult::NotNeeded(_) => false,
             JoinResult::Ready(_) => self.limit_status != LimitStatus::Over,
             _ => true,
         }
@@ -131,6 +131,22 @@ impl TaskDecision {
             Arc::make_mut(task).carry_over_from(stored, is_acceptable);
         }
         self
+    }
+
+    /// Keeps a row dismissed that fails again before its action has seen anything, as it did when
+    /// it was dismissed.
+    pub(super) fn keep_dismissal(self, stored: Option<&Arc<Task>>, input: &ActionInput) -> Self {
+        match (&self, stored) {
+            (Self::Write(new), Some(stored))
+                if matches!(stored.outcome, Outcome::Dismissed { .. })
+                    && new.outcome.failure().is_some()
+                    && [new.observed, stored.observed] == [NOT_OBSERVED; 2]
+                    && (input.is_whole_row() || stored.basis == input.digest) =>
+            {
+                Self::reuse(stored, input)
+            }
+            _ => self,
+        }
     }
 
     /// Marks a new task as made from an incomplete or outdated set of records.

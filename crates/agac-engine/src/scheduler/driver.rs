@@ -4,9 +4,12 @@
 //! A pass streams the input's row trees (each an input row with the records made from it) through
 //! some of the actions. A level is the set of actions at one depth of the graph.
 
+use std::ops::Range;
+
 use agac_llm::RunMode;
 use agac_store::record::Outcome;
 use agac_store::record::freshness::{self, Facts};
+use agac_store::sqlite::TreeSelection;
 use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -14,7 +17,7 @@ use futures::stream::FuturesUnordered;
 use super::engine::{Engine, EngineContext};
 use super::ordering::OrderingGate;
 use super::pass_memory::PassMemory;
-use super::passes::{self, Pass};
+use super::passes::{self, Pass, PassKind};
 use super::window::PassWindow;
 use crate::actions::RunStop;
 
@@ -50,10 +53,14 @@ impl Engine<'_> {
             else {
                 continue;
             };
-            let result = if pass.is_by_file {
-                self.run_pass_by_file(&pass).await
-            } else {
-                self.run_streaming_pass(&pass).await
+            let result = match &pass.kind {
+                PassKind::Streaming => {
+                    self.run_streaming_pass(&pass, TreeSelection::ALL_ROWS).await
+                }
+                PassKind::ByFile => self.run_pass_by_file(&pass).await,
+                PassKind::Grouping => self.run_group_pass(&pass).await,
+                PassKind::Dedupe => self.run_dedupe_pass(&pass).await,
+                PassKind::Take(wave_passes) => self.run_take_pass(&pass, wave_passes).await,
             };
             if let Err(error) = result {
                 self.stop_run(RunStop::Fatal(error));
@@ -61,14 +68,17 @@ impl Engine<'_> {
             if self.context.stop.is_cancelled() {
                 return Err(self.stop_reason.take().unwrap_or(RunStop::Cancelled));
             }
-            self.mark_pass_checked(&pass).map_err(RunStop::Fatal)?;
+            // An operator on sets removes its own mark, as it knows whether it saw every record.
+            if matches!(pass.kind, PassKind::Streaming | PassKind::ByFile) {
+                self.mark_pass_checked(&pass).map_err(RunStop::Fatal)?;
+            }
         }
         Ok(())
     }
 
-    /// Admits row trees while the window (the limit on trees in memory) has room, and works on all
-    /// the admitted ones at once.
-    async fn run_streaming_pass(&self, pass: &Pass) -> Result<()> {
+    /// Admits the trees of `rows` while the window (the limit on trees in memory) has room, and
+    /// works on all the admitted ones at once.
+    pub(super) async fn run_streaming_pass(&self, pass: &Pass, rows: Range<u64>) -> Result<()> {
         let EngineContext { plan, settings, stop, .. } = &self.context;
         let ordered = pass.actions.iter().copied();
         let ordered = ordered.filter(|&id| settings.is_ordered(&plan.actions[id]));
@@ -76,12 +86,12 @@ impl Engine<'_> {
         let window_size = self.slot_scheduler.window_size(pass.window_kind());
         let memory = PassMemory::new(window_size, self.slot_scheduler.slot_count());
         let mut window = PassWindow::new(self, pass, &memory);
-        let mut trees = self.read_row_trees(pass)?;
+        let mut trees = self.read_row_trees(pass, rows)?;
         let mut admitted = FuturesUnordered::new();
         loop {
             while window.has_room(admitted.len()) && !stop.is_cancelled() {
                 match trees.next() {
-                    Some(Ok(tree)) if self.is_past_limit(tree.row.id) => {}
+                    Some(Ok(tree)) if self.is_past_limit(&tree.row) => {}
                     Some(Ok(tree)) => {
                         memory.add_row_tree(&tree);
                         let turns = ordering_gate.issue_turns(tree.row.file_index);

@@ -7,7 +7,8 @@ use std::iter::Peekable;
 
 use agac_store::record::freshness::LimitStatus;
 use agac_store::record::{ActionInput, ActionNode, JoinResult, RecordStep, RowTree, TasksByPath};
-use agac_workflow::plan::{Action, Granularity, GuardCondition};
+use agac_store::sqlite::TreeSelection;
+use agac_workflow::plan::{Action, ActionWork, Granularity, GuardCondition};
 use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -16,7 +17,7 @@ use super::aggregate::AncestorFailures;
 use super::engine::{Engine, EngineContext};
 use super::limited_run::LimitExclusion;
 use super::passes::Pass;
-use crate::actions::{GuardResult, RunStop};
+use crate::actions::{GuardResult, RunStop, operators};
 use crate::event::Event;
 
 /// The most files that remote workers have at once for one tool.
@@ -37,7 +38,7 @@ impl Engine<'_> {
         let action = &plan.actions[pass.actions[0]];
         let max_files =
             if action.is_remote && !settings.is_ordered(action) { MAX_REMOTE_FILES } else { 1 };
-        let mut trees = self.read_row_trees(pass)?.peekable();
+        let mut trees = self.read_row_trees(pass, TreeSelection::ALL_ROWS)?.peekable();
         let failed = store.failed_inputs()?.into_iter();
         let partly_read: HashSet<_> =
             failed.filter(|input| !input.is_last_good_reading).map(|input| input.file).collect();
@@ -163,15 +164,38 @@ impl Engine<'_> {
         }
     }
 
-    /// Whether the record failed above, and the tool might have been given it otherwise.
-    async fn is_lost_to_failure(&self, action: &Action, join_result: &JoinResult) -> bool {
+    /// Whether the record failed above, and the action might have been given it otherwise.
+    pub(super) async fn is_lost_to_failure(
+        &self,
+        action: &Action,
+        join_result: &JoinResult,
+    ) -> bool {
         match join_result {
             JoinResult::Blocked(input, _) => {
-                !input.is_left_out() && !self.guard_excludes(action, input).await
+                !input.is_left_out()
+                    && !self.is_replaced_at_take(input)
+                    && !self.guard_excludes(action, input).await
             }
             JoinResult::Unmatched(..) => true,
-            JoinResult::Ready(_) | JoinResult::Excluded(..) | JoinResult::Waiting(_) => false,
+            JoinResult::Ready(_)
+            | JoinResult::Excluded(..)
+            | JoinResult::Waiting(_)
+            | JoinResult::NotNeeded(_) => false,
         }
+    }
+
+    /// Whether the failed record came through a `take` that has all its records without it. With
+    /// `per`, the record's value must be known, as it could otherwise be a new one.
+    fn is_replaced_at_take(&self, input: &ActionInput) -> bool {
+        let results = self.take_results.borrow();
+        input.nearest_ancestors().any(|record| {
+            let ActionWork::Take(take) = &self.context.plan.actions[record.node.id].work else {
+                return false;
+            };
+            !record.state.continues_downstream()
+                && operators::has_outputs_for(input, &take.per)
+                && results.0.get(&record.node.name).is_some_and(|result| result.shortfall() == 0)
+        })
     }
 
     /// Whether the guard rejects a failed record on fields that it got before it failed.

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_store::record::freshness::{self, Facts, ViewFacts};
-use agac_store::record::{ActionInput, JoinResult, Outcome, OutdatedReason, RecordStep, Task};
+use agac_store::record::{
+    ActionInput, JoinResult, Outcome, OutdatedReason, RecordStep, Task, TaskOutput,
+};
 use agac_store::sqlite::CommitReceipt;
 use agac_workflow::plan::{Action, ToolAction};
 use uuid::Uuid;
@@ -57,6 +59,20 @@ impl FileToolCall<'_> {
 }
 
 impl FileToolMember<'_> {
+    /// Whether only other records of the file have changed, and the tool made no combined row from
+    /// this one. A dry run, which calls no tool, assumes that the tool would return the same for
+    /// it.
+    fn is_likely_unchanged(&self, action: &Action) -> bool {
+        self.stored_task.is_some_and(|task| {
+            let has_combined_row = matches!(&task.outcome,
+                Outcome::Done(outputs) if outputs.iter().any(TaskOutput::is_combined));
+            task.basis == self.input.digest
+                && task.definition == action.definition
+                && freshness::check(Facts::Marks(task)).is_current()
+                && !has_combined_row
+        })
+    }
+
     fn has_current_task(&self, action: &Action, observed: Digest) -> bool {
         let Some(task) = self.stored_task else { return false };
         let recheck = &|| {
@@ -132,6 +148,13 @@ impl Engine<'_> {
         let mut results = results.into_iter();
         for mut member in members {
             *member.decision = match (results.next(), member.stored_task) {
+                (_, Some(task))
+                    if self.is_dry_run()
+                        && !are_all_current
+                        && member.is_likely_unchanged(action) =>
+                {
+                    TaskDecision::Keep(Some(task.clone()))
+                }
                 (Some((outcome, warning)), _) => {
                     member.warnings.extend(warning);
                     let decision =
@@ -221,14 +244,11 @@ impl Engine<'_> {
             return Some(outcome);
         }
         let input = &member.input;
+        let view = RecordView::new(action, input, &self.run_namespaces(action)).ok()?;
         let request = TaskRequest {
-            row: input.row.id,
-            guid: input.identity.guid,
-            view: RecordView::new(action, input, &self.run_namespaces(action)).ok()?,
-            dispatch_results: Vec::new(),
             budget_turn,
             redo: member.stored_task.and_then(|task| task.redo),
-            was_parked: false,
+            ..TaskRequest::new(input.row.id, input.storage_guid(), view)
         };
         let slots = self.slot_scheduler.requester(action.id, input.row.position);
         match self.context.executor.check_tool_outputs(action, outcome, &request, &slots, log).await

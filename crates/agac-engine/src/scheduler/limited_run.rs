@@ -27,7 +27,7 @@ impl Engine<'_> {
         trees: &mut Vec<RowTree>,
     ) -> LimitExclusion {
         let mut left_out = LimitExclusion::Nothing;
-        for tree in trees.extract_if(.., |tree| self.is_past_limit(tree.row.id)) {
+        for tree in trees.extract_if(.., |tree| self.is_past_limit(&tree.row)) {
             let exclusion = if has_result(&tree, action) {
                 LimitExclusion::Results
             } else {

@@ -7,11 +7,14 @@
 //! `task`.
 
 mod aggregate;
+mod candidates;
 mod decision;
+mod dedupe_pass;
 mod driver;
 mod engine;
 mod file_pass;
 mod file_tool;
+mod group_pass;
 mod limited_run;
 mod ordering;
 mod outdated_marks;
@@ -22,9 +25,12 @@ mod row_tree;
 mod run_context;
 mod run_tasks;
 mod screening;
+mod set_operator;
 mod settings;
 mod slots;
+mod take_pass;
 mod task;
+mod wave_size;
 mod window;
 
 pub(crate) use self::driver::execute;

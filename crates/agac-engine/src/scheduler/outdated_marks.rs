@@ -1,9 +1,10 @@
 //! Marks a result that depends on many records as outdated while some of those records are
 //! changing.
 //!
-//! A task's digests cover its own record alone. So once anything above a file tool or a run-level
-//! action is written, that action is marked as "unchecked". Whatever reads the store treats that
-//! action's results as outdated until the action's own pass over the input has ended.
+//! A task's digests cover its own record alone. So once anything above a file tool, an operator on
+//! sets or a run-level action is written, that action is marked as "unchecked". Whatever reads the
+//! store treats that action's results as outdated until the action's own pass over the input has
+//! ended.
 
 use agac_store::record::{OutdatedReason, RecordStep};
 use agac_workflow::plan::Action;
@@ -23,7 +24,9 @@ impl Engine<'_> {
         }
         let is_below = graph.with_descendants([action.id]);
         let aggregates = plan.actions.iter().filter(|other| {
-            other.depends_on_many_records() && is_below[other.id] && other.id != action.id
+            other.depends_on_many_records()
+                && is_below[other.id]
+                && (other.id != action.id || action.selects_records())
         });
         let readers =
             plan.state_readers_after(action).map(|reader| (reader, OutdatedReason::SharedData));
@@ -37,6 +40,12 @@ impl Engine<'_> {
             }
         }
         store.mark_all_unchecked(&marks, *invocation)
+    }
+
+    /// Makes readers treat all the results of an operator on sets as outdated.
+    pub(super) fn mark_set_operator_unchecked(&self, action: &Action) -> Result<()> {
+        let EngineContext { store, invocation, .. } = &self.context;
+        store.mark_unchecked(&action.name, OutdatedReason::Input, invocation + 1)
     }
 
     /// Notes a result that stays outdated, so that the marks below `action` stay too.

@@ -69,7 +69,8 @@ impl Engine<'_> {
     /// Sends the pass's records to be written to `target/`, and caches the rest of the tree for the
     /// next pass.
     pub(super) async fn publish_records(&self, pass: &Pass, mut tree: RowTree) {
-        let EngineContext { graph, backlog, stop, .. } = &self.context;
+        let EngineContext { graph, backlog, stop, executor, .. } = &self.context;
+        executor.call_cache.answer_pool.release_row(tree.row.id);
         let records = pass.actions.iter().flat_map(|&id| tree.records(&graph.nodes[id]));
         if backlog.send(records.cloned().collect()).await.is_err() {
             // The receiver has failed, and will say why.
@@ -106,7 +107,7 @@ impl Engine<'_> {
             screened.push(self.screen_record(action, join_result, limit_status, &stored).await);
         }
         let records = screened.iter().filter(|screened| screened.counts_as_input()).count();
-        (self.context.events)(Event::RecordsArrived { action: action.id, records });
+        self.report_progress(Event::RecordsArrived { action: action.id, records });
         // The next row may start once these records are counted, unless the work itself is ordered.
         if !action.is_sequential()
             && let Some(turn) = turn.take()

@@ -40,7 +40,7 @@ impl RunContext {
                 .run_tasks
                 .retain(|name, _| plan.actions.iter().any(|action| action.name == *name));
         }
-        let workflow_namespace = serde_json::json!({"name": plan.name, "run_id": store.run_name()});
+        let workflow_namespace = RunNamespaces::workflow_namespace(plan, store);
         let namespaces = plan
             .actions
             .iter()
@@ -96,6 +96,11 @@ pub(crate) fn is_level_idle(
     store: &Store,
     level: usize,
 ) -> Result<bool> {
+    for node in graph.groupings().filter(|node| plan.actions[node.id].level == level) {
+        if !store.has_groups(&node.name)? {
+            return Ok(false);
+        }
+    }
     let run_context = RunContext::new(plan, store)?;
     for tree in store.resolved_row_trees(graph)? {
         let tree = tree?;

@@ -11,8 +11,8 @@ use agac_base::digest::{Digest, DigestBuilder};
 use agac_base::error::UserError;
 use agac_store::record::freshness::{self, Facts};
 use agac_store::record::{
-    ActionInput, CallId, Disposition, JoinResult, NO_ROW, NOT_OBSERVED, Outcome, OutdatedReason,
-    RecordFailure, RecordPath, RecordStep, RowId, RunState, RunTask,
+    ActionInput, CallId, Disposition, InputRow, JoinResult, NO_ROW, NOT_OBSERVED, Outcome,
+    OutdatedReason, RecordFailure, RecordPath, RecordStep, RowId, RunState, RunTask,
 };
 use agac_store::sqlite::TreeSelection;
 use agac_workflow::plan::{Action, Granularity, StateValues};
@@ -217,13 +217,9 @@ impl Engine<'_> {
             outcome = match RecordView::new(action, &input, &self.run_namespaces(action)) {
                 Ok(view) => {
                     let request = TaskRequest {
-                        row: NO_ROW,
-                        guid: input.identity.guid,
-                        view,
                         dispatch_results,
-                        budget_turn: None,
                         redo: run_task.redo,
-                        was_parked: false,
+                        ..TaskRequest::new(NO_ROW, input.identity.guid, view)
                     };
                     let slots = self.slot_scheduler.requester(action.id, 0);
                     executor.execute_run_level(action, request, &state, &slots, &mut log).await?
@@ -272,9 +268,8 @@ impl Engine<'_> {
     async fn find_reached_records(&self, action: &Action) -> Result<ReachedRecords, RunStop> {
         let EngineContext { graph, store, stop, .. } = &self.context;
         let selection = TreeSelection {
-            to_resolve: vec![action.id],
-            to_load: Vec::new(),
-            cache: self.tree_cache.clone(),
+            cutoffs: Some(self.cutoffs.borrow().clone()),
+            ..TreeSelection::resolving(&graph.nodes[action.id], self.tree_cache.clone())
         };
         // The records' digests are summed, so that moving a row changes nothing.
         let mut sum = 0u128;
@@ -285,7 +280,7 @@ impl Engine<'_> {
                 return Err(RunStop::Cancelled);
             }
             for step in tree.steps(&graph.nodes[action.id]) {
-                match self.record_reach(action, tree.row.id, step).await? {
+                match self.record_reach(action, &tree.row, step).await? {
                     RecordReach::Unknown => return Ok(ReachedRecords::Unknown),
                     RecordReach::NotReached => continue,
                     RecordReach::Reached => {}
@@ -310,7 +305,7 @@ impl Engine<'_> {
     async fn record_reach(
         &self,
         action: &Action,
-        row: RowId,
+        row: &InputRow,
         step: &RecordStep,
     ) -> Result<RecordReach, RunStop> {
         let EngineContext { plan, executor, .. } = &self.context;

@@ -107,9 +107,11 @@ impl Engine<'_> {
         }
         match self.context.executor.check_guard(action, input, &self.run_namespaces(action)).await {
             Ok(GuardResult::Pass(warnings)) => TaskDecision::Execute(warnings),
-            Ok(GuardResult::Reject(outcome)) => {
-                TaskDecision::from_early_outcome(action, input, outcome)
-            }
+            // A group that lacks failed members is held back, whatever a guard makes of the rest.
+            Ok(GuardResult::Reject(outcome)) => match self.load_group(action, input) {
+                Ok(_) => TaskDecision::from_early_outcome(action, input, outcome),
+                Err(decision) => decision,
+            },
             Err(reason) => {
                 self.stop_run(reason);
                 TaskDecision::Keep(None)
@@ -150,8 +152,8 @@ impl Engine<'_> {
 
     /// Returns the only rows that the action works on, if this is a retry of some rows.
     pub(super) fn retried_rows(&self, action: &Action) -> Option<&HashSet<RowId>> {
-        // One row can change what a file tool or the state makes of all the others.
-        if self.is_stateful || self.context.graph.nodes[action.id].is_ordered_by_file_tool {
+        // One row can change what a file tool, an operator or the state makes of all the others.
+        if self.is_stateful || self.depends_on_other_rows[action.id] {
             return None;
         }
         self.context.settings.only_rows.as_ref()

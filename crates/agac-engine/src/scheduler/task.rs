@@ -16,7 +16,8 @@ use super::engine::Engine;
 use super::pass_memory::PassMemory;
 use super::prompt_memory::TrackedSlotRequester;
 use crate::actions::{
-    BudgetTurn, RecordView, RunStop, TaskLog, TaskRequest, enforce_split_limit, flow, redo_reason,
+    BudgetTurn, Group, RecordView, RunStop, TaskLog, TaskRequest, enforce_split_limit, flow,
+    redo_reason,
 };
 use crate::event::{DueReason, Event};
 
@@ -61,6 +62,9 @@ impl Engine<'_> {
             }
             (decision, _) => decision,
         };
+        if let Some(input) = join_result.ready_input() {
+            decision = decision.keep_dismissal(stored_task, input);
+        }
         // Only these tasks are decided again although nothing about them may have changed.
         if action.depends_on_run_state() || self.retests_guards {
             decision = decision.skip_unchanged_write(stored_task);
@@ -102,7 +106,7 @@ impl Engine<'_> {
             if disposition == Disposition::Deferred && action.parks_tasks() {
                 self.barriers.borrow_mut().insert(action.id);
             }
-            (self.context.events)(Event::TaskFinished { action: action.id, disposition });
+            self.report_progress(Event::TaskFinished { action: action.id, disposition });
         }
         step
     }
@@ -113,7 +117,7 @@ impl Engine<'_> {
         action: &Action,
         input: &ActionInput,
         stored: Option<&Arc<Task>>,
-        warnings: Vec<String>,
+        mut warnings: Vec<String>,
         budget_turn: Option<BudgetTurn>,
         slots: TrackedSlotRequester<'_>,
     ) -> TaskDecision {
@@ -127,12 +131,22 @@ impl Engine<'_> {
         if let Some(outcome) = flow::control_flow_outcome(action, input, &namespaces) {
             return TaskDecision::from_early_outcome(action, input, outcome);
         }
-        let view = match RecordView::new(action, input, &namespaces) {
+        let mut view = match RecordView::new(action, input, &namespaces) {
             Ok(view) => view,
             Err(failure) => {
                 return TaskDecision::from_early_outcome(action, input, Outcome::Failed(failure));
             }
         };
+        let mut group = match self.load_group(action, input) {
+            Ok(group) => group,
+            Err(decision) => return decision,
+        };
+        if let Some(group) = &mut group {
+            view.cover_group(group);
+            warnings.extend(group.warning.take());
+            group.failed_parts =
+                stored.map(|task| task.notes.failed_parts.clone()).unwrap_or_default();
+        }
         let observed =
             freshness::observed_digest(view.digest(&warnings), stored.map(Arc::as_ref), || {
                 view.version_1_digest(&warnings)
@@ -169,12 +183,13 @@ impl Engine<'_> {
         };
         let request = TaskRequest {
             row: input.row.id,
-            guid: input.identity.guid,
+            guid: input.storage_guid(),
             view,
             dispatch_results,
             budget_turn,
-            redo: stored.and_then(|task| task.redo),
+            redo: stored.filter(|task| !lacks_shared_answer(task)).and_then(|task| task.redo),
             was_parked: parked.is_some(),
+            group,
         };
         let mut log = TaskLog::default();
         log.notes.warnings = warnings;
@@ -188,6 +203,27 @@ impl Engine<'_> {
             Err(reason) => {
                 self.stop_run(reason);
                 TaskDecision::Keep(None)
+            }
+        }
+    }
+
+    /// Returns the members of `input`, if it is a group of `action`. The error is the decision for
+    /// a group that cannot be worked on.
+    pub(super) fn load_group(
+        &self,
+        action: &Action,
+        input: &ActionInput,
+    ) -> Result<Option<Group>, TaskDecision> {
+        let collection = self.groups.borrow();
+        let (Some(grouping), Some(collection)) = (&action.grouping, &*collection) else {
+            return Ok(None);
+        };
+        match collection.load_group(action, grouping, input) {
+            Ok(Ok(group)) => Ok(Some(group)),
+            Ok(Err(outcome)) => Err(TaskDecision::from_early_outcome(action, input, outcome)),
+            Err(error) => {
+                self.stop_run(RunStop::Fatal(error));
+                Err(TaskDecision::Keep(None))
             }
         }
     }
@@ -228,4 +264,9 @@ fn due_reason(stored: &Task) -> DueReason {
         // Nothing on the task itself explains it.
         Freshness::Current | Freshness::Stale(_) => DueReason::InputChanged,
     }
+}
+
+/// Whether the task failed only for want of a shared answer, so that a retry can use a stored one.
+fn lacks_shared_answer(task: &Task) -> bool {
+    task.outcome.failure().is_some_and(|failure| failure.lacks_shared_answer)
 }

@@ -14,13 +14,16 @@ pub enum Disposition {
     /// The record failed because its attempts ran out.
     Exhausted,
     /// The record failed at an earlier action, or a file tool (an action that is given a whole
-    /// file's records) returned no row for it or withholds the row that it was combined into.
+    /// file's records) returned no row for it or withholds the row that it was combined into. Or it
+    /// is a group that lacks too many failed records.
     Unprocessed,
     /// The record was skipped here, and passed on.
     Passthrough,
     Filtered,
     /// The record took another branch of a route, or left a loop before this round.
     SentElsewhere,
+    /// A `take` had enough records before this one, and nothing else needs the action.
+    NotNeeded,
     /// The task is parked until an answer comes from outside the process.
     Deferred,
     /// The record has not been reached yet, is outdated, or is to be redone.
@@ -42,6 +45,7 @@ impl Disposition {
             Self::Passthrough => "passthrough",
             Self::Filtered => "filtered",
             Self::SentElsewhere => SENT_ELSEWHERE,
+            Self::NotNeeded => "not_needed",
             Self::Deferred => "deferred",
             Self::Pending => "pending",
         }
@@ -59,6 +63,7 @@ pub struct DispositionCounts {
     pub passthrough: u64,
     pub filtered: u64,
     pub sent_elsewhere: u64,
+    pub not_needed: u64,
     pub deferred: u64,
     pub pending: u64,
 }
@@ -73,6 +78,7 @@ impl DispositionCounts {
             Disposition::Passthrough => &mut self.passthrough,
             Disposition::Filtered => &mut self.filtered,
             Disposition::SentElsewhere => &mut self.sent_elsewhere,
+            Disposition::NotNeeded => &mut self.not_needed,
             Disposition::Deferred => &mut self.deferred,
             Disposition::Pending => &mut self.pending,
         };
@@ -96,6 +102,7 @@ impl DispositionCounts {
             + self.failures()
             + self.filtered
             + self.sent_elsewhere
+            + self.not_needed
             + self.skipped()
             + self.waiting()
     }

@@ -40,6 +40,18 @@ pub struct ActionNode {
     /// one. That tool's output then sets the order of the action's records.
     #[serde(rename = "ranked")]
     pub is_ordered_by_file_tool: bool,
+    /// The action whose groups are the rows that this one works on, or `None` for the input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub row_set: Option<ActionId>,
+    /// Whether the action has a `group_by`. Its `branches` then lead to the groups' members.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_group_by: bool,
+    /// Whether the action is a `dedupe` or a `take`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub selects_records: bool,
+    /// The `take` that ends the action's work when it has enough records.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_by: Option<ActionId>,
     /// The digest of the action's definition. See [`Self::keeps_results`] for a stepped run.
     pub definition: Digest,
     /// In a sandbox run, the definition before fake answers were put in.
@@ -62,6 +74,11 @@ pub struct ActionNode {
 }
 
 impl ActionNode {
+    /// Whether the action is a `take` that ends at the row which completes its count.
+    pub fn is_stopping_take(&self) -> bool {
+        self.stopped_by == Some(self.id)
+    }
+
     /// Whether the action belongs to a stepped run, in which edits do not outdate finished work.
     pub fn keeps_results(&self) -> bool {
         self.definition == STEPPED_DEFINITION
@@ -89,8 +106,6 @@ impl WorkflowGraph {
             };
             always_passed.push((0..plan.actions.len()).map(is_always_passed).collect());
             let branches = needs().filter(|&need| accepts_any_branch || !implied[need]);
-            let below_file_tool =
-                action.needs.iter().any(|&need| graph.nodes[need].is_ordered_by_file_tool);
             graph.nodes.push(Arc::new(ActionNode {
                 id: action.id,
                 name: action.name.clone(),
@@ -98,7 +113,11 @@ impl WorkflowGraph {
                 input_source: action.input_source,
                 accepts_any_branch,
                 gathers_branches: action.merges_branches,
-                is_ordered_by_file_tool: below_file_tool || action.file_tool().is_some(),
+                is_ordered_by_file_tool: action.is_ordered_by_file_tool,
+                row_set: action.row_set,
+                has_group_by: action.grouping.is_some(),
+                selects_records: action.selects_records(),
+                stopped_by: action.stopped_by,
                 definition: if plan.is_stepped { STEPPED_DEFINITION } else { action.definition },
                 original_definition: plan
                     .sandbox
@@ -120,6 +139,17 @@ impl WorkflowGraph {
             }));
         }
         graph
+    }
+
+    /// Returns the actions after which the sets of groups are named.
+    pub fn groupings(&self) -> impl Iterator<Item = &Arc<ActionNode>> {
+        self.nodes.iter().filter(|node| node.row_set == Some(node.id))
+    }
+
+    /// Returns the row set of the records that reach `node`. With `group_by`, those are the
+    /// members.
+    pub fn incoming_row_set(&self, node: &ActionNode) -> Option<ActionId> {
+        self.nodes[*node.branches.first()?].row_set
     }
 
     pub fn find(&self, name: &str) -> anyhow::Result<&Arc<ActionNode>> {

@@ -1,6 +1,7 @@
 //! The paths that place a record among the descendants of its input row, and the ids derived from
 //! them. No id is random, so every run gives a record the same id.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use agac_base::pyjson;
@@ -24,8 +25,8 @@ fn aggregate_guid(file: &str, path: &str) -> Uuid {
 }
 
 /// A record's position among the descendants of its input row: `row`, then `/<action>:<index>` for
-/// each split. A row that a file tool made from no record in particular (an aggregate) starts a new
-/// path, `@<action>:<index>`.
+/// each split. An `unnest` puts a digest of the item in place of the index. A row that a file tool
+/// made from no record in particular (an aggregate) starts a new path, `@<action>:<index>`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RecordPath(Arc<str>);
 
@@ -44,10 +45,14 @@ impl RecordPath {
 
     /// Returns the ids of the records that this one was split from, and then its own.
     pub fn guids(&self, row: &InputRow) -> Vec<Uuid> {
+        self.guids_from(row.guid, &row.file)
+    }
+
+    pub(super) fn guids_from(&self, row_guid: Uuid, file: &str) -> Vec<Uuid> {
         let mut steps = self.0.split('/');
         let mut guid = match steps.next() {
-            Some(start) if self.is_aggregate() => aggregate_guid(&row.file, start),
-            _ => row.guid,
+            Some(start) if self.is_aggregate() => aggregate_guid(file, start),
+            _ => row_guid,
         };
         let mut guids = vec![guid];
         for step in steps {
@@ -90,8 +95,8 @@ impl RecordIdentity {
         Self { path: path.as_str().into(), guid, parent: None }
     }
 
-    pub(super) fn split_child(&self, action: &str, index: usize) -> Self {
-        let step = format!("/{action}:{index}");
+    pub(super) fn split_child(&self, action: &str, label: impl Display) -> Self {
+        let step = format!("/{action}:{label}");
         Self {
             path: format!("{}{step}", self.path.as_str()).as_str().into(),
             guid: Uuid::new_v5(&self.guid, step.as_bytes()),

@@ -23,6 +23,8 @@ pub enum JoinResult {
     Excluded(RecordPath, ExclusionReason),
     /// A branch has no result for this path yet.
     Waiting(RecordPath),
+    /// The record would reach the action, but only a `take` needs that, and it has enough.
+    NotNeeded(RecordPath),
 }
 
 impl JoinResult {
@@ -38,7 +40,7 @@ impl JoinResult {
             Self::Ready(input) | Self::Blocked(input, _) | Self::Unmatched(input, _) => {
                 &input.identity.path
             }
-            Self::Excluded(path, _) | Self::Waiting(path) => path,
+            Self::Excluded(path, _) | Self::Waiting(path) | Self::NotNeeded(path) => path,
         }
     }
 
@@ -49,7 +51,30 @@ impl JoinResult {
     pub fn input(&self) -> Option<&Arc<ActionInput>> {
         match self {
             Self::Ready(input) | Self::Blocked(input, _) | Self::Unmatched(input, _) => Some(input),
-            Self::Excluded(..) | Self::Waiting(_) => None,
+            Self::Excluded(..) | Self::Waiting(_) | Self::NotNeeded(_) => None,
+        }
+    }
+
+    /// Whether the record has yet to get a current result from every action above.
+    pub fn is_unsettled(&self) -> bool {
+        matches!(self, Self::Waiting(_)) || self.input().is_some_and(|input| input.is_outdated())
+    }
+
+    /// Whether a limit on records or files ended the record above.
+    pub fn is_over_limit(&self) -> bool {
+        matches!(self, Self::Excluded(_, ExclusionReason::OverLimit))
+    }
+
+    /// Whether the record ended above, by a guard's or a route's choice.
+    pub fn is_filtered_or_routed_away(&self) -> bool {
+        matches!(self, Self::Excluded(_, ExclusionReason::Filtered | ExclusionReason::OtherBranch))
+    }
+
+    /// Returns what this becomes in a row that a `take` does not need.
+    pub(super) fn into_not_needed(self) -> Self {
+        match self {
+            Self::Excluded(_, reason) if reason != ExclusionReason::NotNeeded => self,
+            _ => Self::NotNeeded(self.path().clone()),
         }
     }
 }
@@ -74,6 +99,14 @@ impl<'a> JoinGroup<'a> {
         group.members.push(entry);
         group
     }
+}
+
+/// Returns what reaches an action with `group_by` in the row of one of its groups.
+pub(super) fn group_result(row: &Arc<InputRow>) -> JoinResult {
+    if row.is_placeholder() {
+        return JoinResult::Waiting(RecordPath::root());
+    }
+    JoinResult::Ready(Arc::new(ActionInput::from_row(row)))
 }
 
 /// Joins the entries of `node`'s branches. A first action, which has none, is given the row itself.
@@ -192,7 +225,7 @@ fn resolve_group(row: &Arc<InputRow>, node: &ActionNode, group: &JoinGroup) -> J
     }
     let ends_record = |reason: &ExclusionReason| match reason {
         ExclusionReason::OtherBranch => !node.accepts_any_branch,
-        ExclusionReason::Filtered | ExclusionReason::OverLimit => true,
+        ExclusionReason::Filtered | ExclusionReason::OverLimit | ExclusionReason::NotNeeded => true,
         ExclusionReason::OtherSource => false,
     };
     let nothing_came = parents.is_empty() && !is_waiting;

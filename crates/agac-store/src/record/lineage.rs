@@ -9,6 +9,7 @@
 use std::sync::{Arc, OnceLock};
 
 use agac_base::digest::{Digest, DigestBuilder};
+use agac_workflow::plan::ORIGIN_NAMESPACE;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
@@ -16,7 +17,7 @@ use super::ancestry::AncestrySummary;
 use super::identity::RecordIdentity;
 use super::special_digests::NO_ROW_DIGEST;
 use super::{
-    ActionNode, DifferingFields, InputRow, NO_ROW, OutdatedReason, RecordFailure, RecordPath, Task,
+    ActionNode, DifferingFields, InputRow, OutdatedReason, RecordFailure, RecordPath, Task,
     TaskOutput,
 };
 
@@ -48,19 +49,7 @@ impl ActionInput {
 
     /// Returns the empty input that an action is given when it works once for the whole run.
     pub fn for_run_level() -> Self {
-        Self::from_row(&Arc::new(InputRow {
-            id: NO_ROW,
-            position: 0,
-            guid: Uuid::nil(),
-            repeat_of: None,
-            file: "".into(),
-            file_index: 0,
-            data: Value::Object(Default::default()).into(),
-            source_mask: 0,
-            upstream_data: None,
-            upstream_gaps: Default::default(),
-            digest: NO_ROW_DIGEST,
-        }))
+        Self::from_row(&Arc::new(InputRow::empty(0, "", NO_ROW_DIGEST)))
     }
 
     /// Combines `parents` into one input, under the identity of the one that was split furthest.
@@ -84,15 +73,19 @@ impl ActionInput {
         }
     }
 
-    /// Returns `source`, or an ancestor's output, which is null if that action skipped the record.
+    /// Returns the row's own data, or an ancestor's output, which is null if that action skipped
+    /// the record.
     pub fn namespace(&self, name: &str) -> Option<&Value> {
         let unfiltered = self.unfiltered_namespace(name)?;
         Some(self.common_content().and_then(|common| common.get(name)).unwrap_or(unfiltered))
     }
 
     fn unfiltered_namespace(&self, name: &str) -> Option<&Value> {
-        if name == "source" {
+        if name == self.row.namespace() {
             return Some(self.row.data.value());
+        }
+        if let Some(origin) = self.row.origin.as_ref().filter(|_| name == ORIGIN_NAMESPACE) {
+            return Some(origin.value());
         }
         // Most actions read their parents, so those are tried before the walk over all ancestors.
         let mut above = self.parents.iter().chain(self.nearest_ancestors());
@@ -147,6 +140,21 @@ impl ActionInput {
         [self.row.guid].into_iter().chain(above.into_iter().map(|record| record.identity.guid))
     }
 
+    /// Returns the id under which the record's calls and decisions are stored. That is its own,
+    /// unless `data_source.key` has given its row another since.
+    pub fn storage_guid(&self) -> Uuid {
+        if self.row.first_guid == self.row.guid {
+            return self.identity.guid;
+        }
+        let guids = self.identity.path.guids_from(self.row.first_guid, &self.row.file);
+        guids.last().copied().unwrap_or(self.identity.guid)
+    }
+
+    /// Whether this is a whole row, and no piece of a split.
+    pub fn is_whole_row(&self) -> bool {
+        self.identity.guid == self.row.guid
+    }
+
     /// Whether any result above the record is outdated.
     pub fn is_outdated(&self) -> bool {
         self.row.is_waiting_on_upstream() || self.ancestry.is_outdated
@@ -172,7 +180,9 @@ impl ActionInput {
         let upstream_data = self
             .upstream_namespaces()
             .filter(|(name, _)| self.unfiltered_namespace(name).is_none());
-        [("source", self.row.data.value())].into_iter().chain(upstream_data).chain(above)
+        let origin = self.row.origin.as_ref().map(|origin| (ORIGIN_NAMESPACE, origin.value()));
+        let own_data = (self.row.namespace(), self.row.data.value());
+        [own_data].into_iter().chain(origin).chain(upstream_data).chain(above)
     }
 }
 
@@ -195,6 +205,10 @@ pub enum RecordState {
 }
 
 impl RecordState {
+    /// Every `_state` that a reader can be shown.
+    pub const NAMES: [&str; 6] =
+        ["processed", "guard_skipped", "failed", "exhausted", "cascade_skipped", "outdated"];
+
     pub fn name(&self) -> &'static str {
         match self {
             Self::Processed(_) => "processed",

@@ -21,6 +21,8 @@ pub enum OutdatedReason {
     Rules,
     /// The result depends on other records, which are outdated or have changed.
     Input,
+    /// The record was gone, and its answer went to another that made the same request.
+    AnswerMoved,
 }
 
 impl OutdatedReason {
@@ -39,6 +41,7 @@ impl OutdatedReason {
             Self::AutoApproved => "it was approved automatically, and no person has seen it",
             Self::Rules => "the rules for what counts as a success have changed",
             Self::Input => "the records that it rests on are outdated or have changed",
+            Self::AnswerMoved => "its answer now serves another record",
         }
     }
 }

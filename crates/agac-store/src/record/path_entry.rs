@@ -21,6 +21,8 @@ pub enum ExclusionReason {
     OtherBranch,
     Filtered,
     OverLimit,
+    /// A `take` had enough records before this row.
+    NotNeeded,
     /// The row did not come from the input source that this branch reads.
     OtherSource,
 }

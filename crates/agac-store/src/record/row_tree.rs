@@ -27,6 +27,8 @@ pub struct RowTree {
     stored_tasks: BTreeMap<ActionId, TasksByPath>,
     stored_bytes: usize,
     resolved: BTreeMap<ActionId, ResolvedSteps>,
+    /// The takes that have enough records before this row.
+    pub(crate) satisfied_takes: Vec<ActionId>,
 }
 
 #[derive(Debug)]
@@ -42,6 +44,7 @@ impl RowTree {
             stored_tasks: BTreeMap::new(),
             stored_bytes: 0,
             resolved: BTreeMap::new(),
+            satisfied_takes: Vec::new(),
         }
     }
 
@@ -91,8 +94,12 @@ impl RowTree {
         let mut unresolved = BTreeSet::new();
         let mut to_visit = actions.to_vec();
         while let Some(action) = to_visit.pop() {
-            if !self.resolved.contains_key(&action) && unresolved.insert(action) {
-                to_visit.extend(&graph.nodes[action].branches);
+            let node = &graph.nodes[action];
+            if node.row_set == self.row.row_set()
+                && !self.resolved.contains_key(&action)
+                && unresolved.insert(action)
+            {
+                to_visit.extend(&node.branches);
             }
         }
         unresolved
@@ -100,6 +107,22 @@ impl RowTree {
 
     /// Returns the records that reach `node`. All its branches must be resolved.
     pub fn join_results(&self, node: &ActionNode) -> Vec<JoinResult> {
+        if node.row_set != self.row.row_set() {
+            return Vec::new();
+        }
+        if node.has_group_by {
+            return vec![join::group_result(&self.row)];
+        }
+        let joined = self.join_branches(node);
+        if node.stopped_by.is_some_and(|take| self.satisfied_takes.contains(&take)) {
+            return joined.into_iter().map(JoinResult::into_not_needed).collect();
+        }
+        joined
+    }
+
+    /// Returns the records of this row that come out of `node`'s branches. For an action with
+    /// `group_by`, those are the candidates for its groups.
+    pub fn join_branches(&self, node: &ActionNode) -> Vec<JoinResult> {
         let branches: Vec<_> = node.branches.iter().map(|&id| self.entries(id)).collect();
         join::join_results(&self.row, node, &branches)
     }
@@ -147,9 +170,9 @@ impl RowTree {
     /// Returns the stored task that was done on exactly this record. The task may still be
     /// outdated.
     pub fn current_task<'a>(stored: &'a TasksByPath, input: &ActionInput) -> Option<&'a Arc<Task>> {
-        let is_whole_row = input.identity.guid == input.row.guid;
+        let has_fixed_content = input.is_whole_row() && !input.row.has_mutable_content;
         stored.get(&input.identity.path).filter(|task| {
-            freshness::check(Facts::Record { task, digest: input.digest, is_whole_row })
+            freshness::check(Facts::Record { task, digest: input.digest, has_fixed_content })
                 .is_current()
         })
     }

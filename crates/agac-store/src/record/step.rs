@@ -37,6 +37,9 @@ impl RecordStep {
             JoinResult::Excluded(path, reason) => {
                 return entries.push(PathEntry::Excluded(path.clone(), *reason));
             }
+            JoinResult::NotNeeded(path) => {
+                return entries.push(PathEntry::Excluded(path.clone(), ExclusionReason::NotNeeded));
+            }
             JoinResult::Waiting(path) => return entries.push(PathEntry::Waiting(path.clone())),
         };
         let path = input.identity.path.clone();
@@ -50,6 +53,9 @@ impl RecordStep {
                 input,
                 RecordState::Unprocessed { reason: format!("left out by {}", node.name) },
             ),
+            Some(Outcome::HeldBack { reason }) => {
+                unsplit(input, RecordState::Unprocessed { reason: reason.clone() })
+            }
             Some(Outcome::OverLimit) => PathEntry::Excluded(path, ExclusionReason::OverLimit),
             Some(Outcome::Skipped { reason }) => {
                 unsplit(input, RecordState::Skipped { reason: reason.clone() })
@@ -79,6 +85,8 @@ impl RecordStep {
         for output in outputs {
             let identity = if output.is_aggregate {
                 RecordIdentity::for_aggregate(&input.row.file, &node.name, aggregate_index)
+            } else if let Some(label) = &output.label {
+                input.identity.split_child(&node.name, label)
             } else if own_count == 1 {
                 input.identity.clone()
             } else {
@@ -136,10 +144,13 @@ impl RecordStep {
         })
     }
 
-    /// If all that a file tool made from the record is withheld from later actions, returns the
-    /// reason.
+    /// If a group, or all that a file tool made from the record, is withheld from later actions,
+    /// returns the reason.
     pub fn held_back_reason(&self) -> Option<&str> {
         let task = self.task.as_deref()?;
+        if let Outcome::HeldBack { reason } = &task.outcome {
+            return Some(reason);
+        }
         let reason = task.notes.held_back_reason.as_deref()?;
         match &task.outcome {
             Outcome::Done(outputs) if !outputs.iter().all(TaskOutput::is_combined) => None,
@@ -162,7 +173,9 @@ impl RecordStep {
         }
         match (&self.join_result, self.task.as_deref().map(|task| &task.outcome)) {
             (JoinResult::Excluded(..), _) | (_, Some(Outcome::OverLimit)) => None,
-            (JoinResult::Blocked(..), _) | (_, Some(Outcome::Unclaimed)) => {
+            (JoinResult::NotNeeded(_), _) => Some(Disposition::NotNeeded),
+            (JoinResult::Blocked(..), _)
+            | (_, Some(Outcome::Unclaimed | Outcome::HeldBack { .. })) => {
                 Some(Disposition::Unprocessed)
             }
             _ if self.held_back_reason().is_some() => Some(Disposition::Unprocessed),
@@ -190,9 +203,11 @@ impl RecordStep {
                     Outcome::Skipped { reason }
                     | Outcome::Filtered { reason }
                     | Outcome::Dismissed { reason }
+                    | Outcome::HeldBack { reason }
                     | Outcome::Parked { on: reason },
                 ),
             ) => Some(reason.clone()),
+            (JoinResult::NotNeeded(_), _) => Some("a `take` has enough records".into()),
             (_, Some(Outcome::Elsewhere)) => Some(SENT_ELSEWHERE.into()),
             (_, Some(Outcome::Unclaimed)) => Some("the tool returned no row for it".into()),
             _ => self

@@ -98,6 +98,10 @@ pub enum Outcome {
     Consumed,
     /// A file tool returned no row for the record.
     Unclaimed,
+    /// The record is a group, and too many of the records that belong in it have failed.
+    HeldBack {
+        reason: String,
+    },
     /// The record failed, and the user dismissed it permanently. No edit brings it back.
     Dismissed {
         reason: String,
@@ -137,6 +141,9 @@ impl Outcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskOutput {
     pub data: LazyJson,
+    /// What tells an item of an `unnest` from the others, in place of its position.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// The output's place among the rows that a file tool returned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank: Option<u64>,
@@ -170,6 +177,7 @@ impl From<LazyJson> for TaskOutput {
     fn from(data: LazyJson) -> Self {
         Self {
             data,
+            label: None,
             rank: None,
             sources: Vec::new(),
             is_aggregate: false,
@@ -197,6 +205,9 @@ pub struct RecordFailure {
     pub exhausted: bool,
     /// Whether the workflow asks for the whole action to fail in this case.
     pub fatal: bool,
+    /// Whether a request that equal records share got no answer. Another record may get one later.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_shared_answer: bool,
     /// For a failure that a more lenient setting could waive, the settings at the time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leniency: Option<Leniency>,
@@ -283,6 +294,9 @@ pub struct TaskNotes {
     /// The files that an agent read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files_read: Vec<WatchedFile>,
+    /// The ids of the parts of a `fold` that failed. A retry gets new answers only for those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_parts: Vec<Uuid>,
     /// The earlier outcome, for as long as the attempt to redo the task has failed or is parked.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "kept")]

@@ -7,7 +7,6 @@ use agac_workflow::plan::OutputFormat;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
-use uuid::Uuid;
 
 use super::{
     ActionInput, ActionNode, InputRow, Outcome, RecordFailure, RecordState, RecordStep, RowTree,
@@ -23,19 +22,8 @@ struct JoinFixture {
 
 impl JoinFixture {
     fn new(seed: u64) -> Self {
-        let row = InputRow {
-            id: 1,
-            position: 0,
-            guid: Uuid::nil(),
-            repeat_of: None,
-            file: "in.json".into(),
-            file_index: 0,
-            data: json!({}).into(),
-            source_mask: 1,
-            upstream_data: None,
-            upstream_gaps: Default::default(),
-            digest: Digest::default(),
-        };
+        let row =
+            InputRow { id: 1, source_mask: 1, ..InputRow::empty(0, "in.json", Digest::default()) };
         Self { seed, tree: RowTree::new(row), nodes: Vec::new() }
     }
 
@@ -62,6 +50,10 @@ impl JoinFixture {
             guard: None,
             review: None,
             sends_context: false,
+            row_set: None,
+            has_group_by: false,
+            selects_records: false,
+            stopped_by: None,
             is_versioned: false,
             output_format: OutputFormat::None,
         });

@@ -20,6 +20,7 @@ const REQUESTS_PER_PAGE: u32 = 200;
 pub struct NewOutboxRequest {
     /// The id that the call will be stored under.
     pub id: CallId,
+    pub request: Option<Digest>,
     pub action: String,
     pub account: BatchAccount,
     pub attempt: u32,
@@ -53,14 +54,16 @@ pub(super) fn insert_request(
     run: i64,
     request: &NewOutboxRequest,
 ) -> Result<()> {
-    let NewOutboxRequest { id, action, account, attempt, purpose, prompt, context, body } = request;
+    let NewOutboxRequest { id, request, action, account, attempt, purpose, prompt, context, body } =
+        request;
+    let request = request.map(|request| request.0);
     let sql = "INSERT OR IGNORE INTO outbox
-        (run, owner, key, action, account, attempt, purpose, prompt, context, body)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        (run, owner, key, action, account, attempt, purpose, prompt, context, body, request)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let account = serde_json::to_string(account)?;
     let purpose = purpose.name();
     connection.prepare_cached(sql)?.execute(params![
-        run, id.owner, id.key.0, action, account, attempt, purpose, prompt, context, body
+        run, id.owner, id.key.0, action, account, attempt, purpose, prompt, context, body, request
     ])?;
     Ok(())
 }
@@ -187,13 +190,13 @@ impl Store {
         for OutboxResult { request_id, mut result, is_transient, cost } in results {
             let mut delete = transaction.prepare_cached(
                 "DELETE FROM outbox WHERE id = ? AND batch IS ?
-                 RETURNING owner, key, action, account, attempt, purpose, prompt, context",
+                 RETURNING owner, key, action, account, attempt, purpose, prompt, context, request",
             )?;
             let row = delete
                 .query_row(params![request_id, batch.map(|batch| &batch.label)], |row| {
                     row.try_into()
                 });
-            let Some((owner, key, action, account, attempt, purpose, prompt, context)) =
+            let Some((owner, key, action, account, attempt, purpose, prompt, context, request)) =
                 row.optional()?
             else {
                 continue;
@@ -206,6 +209,7 @@ impl Store {
             }
             let call = StoredCall {
                 id,
+                request: Option::map(request, Digest),
                 created_at: Timestamp::now(),
                 action,
                 attempt,

@@ -1,6 +1,7 @@
 //! Stores model calls, and looks them up by the digest of their request. They are kept apart from
 //! tasks, so that redoing a task need not pay for its calls again.
 
+use agac_base::digest::Digest;
 use agac_llm::{FinishReason, ModelAnswer, TokenUsage, Usd};
 use anyhow::Result;
 use jiff::Timestamp;
@@ -13,6 +14,8 @@ use crate::record::{CallId, InvocationId, RowId};
 #[derive(Debug)]
 pub struct StoredCall {
     pub id: CallId,
+    /// The digest of the request alone, if another record may be given the answer.
+    pub request: Option<Digest>,
     pub created_at: Timestamp,
     pub action: String,
     /// Which attempt to get an acceptable reply this was, from 1. Transport retries are within one
@@ -95,7 +98,7 @@ pub(super) fn insert_call(
         answer.map(|answer| answer.usage).unwrap_or_default();
     let mut insert = connection.prepare_cached(
         "INSERT INTO calls
-         VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+         VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )?;
     insert.execute(params![
         run,
@@ -122,6 +125,7 @@ pub(super) fn insert_call(
         answer.map_or("", |answer| &answer.text),
         call.prompt,
         call.context,
+        answer.and(call.request).map(|request| request.0),
     ])?;
     Ok(())
 }
@@ -194,6 +198,8 @@ pub struct CallReader {
     /// The highest id of an input row that has calls. Later rows need no look-up, which makes a
     /// first run quick.
     last_owner: RowId,
+    /// The number of the latest call, or 0 if there is none.
+    pub(super) last_call: i64,
     has_batches: bool,
     has_version_1_calls: bool,
 }
@@ -204,6 +210,11 @@ impl CallReader {
             return Ok(CallHistory::default());
         }
         load_history(&self.connection, self.run, id, since)
+    }
+
+    /// Whether the store had any call when the engine started.
+    pub fn has_calls(&self) -> bool {
+        self.last_call > 0
     }
 
     /// Whether some calls may have been stored, or submitted, with version 1 of the format.
@@ -224,12 +235,15 @@ impl Store {
         let connection = self.connect()?;
         let sql = "SELECT coalesce(max(owner), 0) FROM calls WHERE run = ?";
         let last_owner = connection.query_row(sql, [self.run.id], |row| row.get(0))?;
+        let sql = "SELECT coalesce(max(id), 0) FROM calls";
+        let last_call = connection.query_row(sql, [], |row| row.get(0))?;
         let has_batches = !self.open_batches()?.is_empty();
         let StoreUpgradeState { has_version_1_calls, .. } = self.load_setting()?;
         Ok(CallReader {
             connection,
             run: self.run.id,
             last_owner,
+            last_call,
             has_batches,
             has_version_1_calls,
         })
@@ -243,6 +257,7 @@ impl Store {
         let call = select.query_row(params![self.run.id, id.owner, id.key.0], |row| {
             Ok(StoredCall {
                 id,
+                request: row.get::<_, Option<_>>("request")?.map(Digest),
                 created_at: Timestamp::from_millisecond(row.get("created_at")?).unwrap_or_default(),
                 action: row.get("action")?,
                 attempt: row.get("attempt")?,

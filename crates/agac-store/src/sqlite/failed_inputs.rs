@@ -24,6 +24,7 @@ impl Store {
 pub(super) struct StagedRow {
     pub(super) id: RowId,
     pub(super) source_mask: u64,
+    pub(super) origin: Option<String>,
 }
 
 /// The input that is being replaced.
@@ -87,11 +88,15 @@ impl PreviousInput {
     fn rows(&self, file: &str) -> Result<Vec<StagedRow>> {
         let Some((first, last)) = self.positions.get(file) else { return Ok(Vec::new()) };
         let mut select = self.connection.prepare_cached(
-            "SELECT row, feeds FROM staged
+            "SELECT row, feeds, origin FROM staged
              WHERE run = ? AND position BETWEEN ? AND ? ORDER BY position",
         )?;
         let rows = select.query_map(params![self.run, first, last], |row| {
-            Ok(StagedRow { id: row.get(0)?, source_mask: row.get::<_, i64>(1)? as u64 })
+            Ok(StagedRow {
+                id: row.get(0)?,
+                source_mask: row.get::<_, i64>(1)? as u64,
+                origin: row.get(2)?,
+            })
         })?;
         Ok(rows.collect::<Result<_, _>>()?)
     }

@@ -1,20 +1,58 @@
 //! Finds one input row and its records in the store, without reading the rows before it.
 
+use std::rc::Rc;
+
 use anyhow::{Context, Result};
 use rusqlite::{OptionalExtension, params};
 use uuid::Uuid;
 
-use super::Store;
-use crate::record::{RowTree, WorkflowGraph};
+use super::{Store, TreeSelection};
+use crate::record::{ActionNode, InputRow, RowId, RowTree, WorkflowGraph};
 
 impl Store {
-    /// Returns the position in the staged input of the row with this id.
-    pub fn row_position(&self, guid: Uuid) -> Result<Option<u64>> {
-        let sql =
-            "SELECT position FROM rows JOIN staged ON row = id WHERE rows.run = ? AND guid = ?";
-        let values = params![self.run.id, guid.as_bytes()];
-        let found = self.connection.query_row(sql, values, |row| row.get::<_, i64>(0));
-        Ok(found.optional()?.map(|position| position as u64))
+    /// Returns the position of the input row or the group with this id.
+    pub fn row_position(&self, graph: &WorkflowGraph, guid: Uuid) -> Result<Option<u64>> {
+        let sql = "SELECT id FROM rows WHERE run = ? AND guid = ?";
+        let row =
+            self.connection.query_row(sql, params![self.run.id, guid.as_bytes()], |row| row.get(0));
+        row.optional()?.map_or(Ok(None), |row| self.position_of_row(graph, row))
+    }
+
+    /// Returns the position of a stored row, or `None` if it has left the input or the groups.
+    pub fn position_of_row(&self, graph: &WorkflowGraph, row: RowId) -> Result<Option<u64>> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT NULL, position FROM staged WHERE row = ?1
+             UNION ALL SELECT grouping, position FROM group_rows WHERE row = ?1",
+        )?;
+        let found: Option<(Option<String>, i64)> =
+            select.query_row([row], |row| row.try_into()).optional()?;
+        Ok(found.and_then(|(grouping, number)| {
+            let row_set = match grouping {
+                Some(name) => Some(graph.groupings().find(|node| node.name == name)?.id),
+                None => None,
+            };
+            Some(InputRow::position_of(row_set, number as u64))
+        }))
+    }
+
+    /// Returns the row at `position` with the stored tasks of `node`, and the actions above that
+    /// resolved as a run sees them before any `take` has ended.
+    pub fn row_tree_above(
+        &self,
+        graph: &WorkflowGraph,
+        node: &ActionNode,
+        position: u64,
+    ) -> Result<Option<RowTree>> {
+        let (row_set, number) = InputRow::split_position(position);
+        let selection = TreeSelection {
+            row_set,
+            numbers: number..number + 1,
+            cutoffs: Some(Vec::new()),
+            to_resolve: node.branches.clone(),
+            to_load: vec![node.id],
+            cache: Rc::default(),
+        };
+        self.selected_row_trees(graph, selection)?.next().transpose()
     }
 
     /// Returns the row at `position`, with the records of every action as they are stored.

@@ -34,6 +34,11 @@ impl Store {
         )?;
         if updated_runs > 0 {
             transaction.execute("DELETE FROM earlier WHERE run = ?", [self.run.id])?;
+            transaction.execute(
+                "DELETE FROM earlier_rows
+                 WHERE invocation < (SELECT changes_since FROM runs WHERE id = ?)",
+                [self.run.id],
+            )?;
         }
         Ok(transaction.commit()?)
     }

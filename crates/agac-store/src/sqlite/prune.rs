@@ -61,20 +61,20 @@ impl Store {
             if progress == RowTreeProgress::Finished {
                 removed.results += delete_unused_tasks(&transaction, graph, &tree)?;
             } else {
-                let keep = "INSERT INTO whole_rows VALUES (?)";
+                let keep = "INSERT OR IGNORE INTO whole_rows VALUES (?)";
                 transaction.prepare_cached(keep)?.execute([tree.row.id])?;
             }
         }
         let since_ms = retention.calls_since.map_or(i64::MAX, Timestamp::as_millisecond);
         transaction.execute(
             "INSERT INTO whole_rows SELECT id FROM rows
-             WHERE run = ?1 AND id NOT IN (SELECT row FROM staged) AND (?2 OR EXISTS
+             WHERE run = ?1 AND id NOT IN present_rows AND (?2 OR EXISTS
                  (SELECT 1 FROM calls WHERE run = ?1 AND owner = rows.id AND created_at >= ?3))",
             params![run, retention.keeps_absent_rows || has_unfinished_work, since_ms],
         )?;
         if has_unfinished_work {
             // The calls that rows share, such as a judge's, belong to row 0 (`NO_ROW`).
-            transaction.execute("INSERT INTO whole_rows VALUES (0)", [])?;
+            transaction.execute("INSERT OR IGNORE INTO whole_rows VALUES (0)", [])?;
         }
 
         removed.results += delete_orphaned_tasks(&transaction, run, graph)?;
@@ -82,10 +82,15 @@ impl Store {
         removed.calls = delete_unused_calls(&transaction, run, since_ms)?;
         removed.rows = transaction.execute(
             "DELETE FROM rows
-             WHERE run = ? AND id NOT IN whole_rows AND id NOT IN (SELECT row FROM staged)",
+             WHERE run = ? AND id NOT IN whole_rows AND id NOT IN present_rows",
             [run],
         )? as u64;
-        transaction.execute_batch("DROP TABLE whole_rows; DROP TABLE used_calls")?;
+        transaction.execute_batch(
+            "DELETE FROM members WHERE row NOT IN (SELECT id FROM rows);
+             DELETE FROM earlier_rows WHERE row NOT IN (SELECT id FROM rows);
+             DROP TABLE whole_rows;
+             DROP TABLE used_calls",
+        )?;
         Ok(PruneTransaction { store: self, transaction, removed, has_unfinished_work })
     }
 }
@@ -125,7 +130,7 @@ fn delete_orphaned_tasks(
     let removed = transaction.execute(
         "DELETE FROM tasks
          WHERE row IN (SELECT id FROM rows WHERE run = ?1 AND id NOT IN whole_rows)
-         AND (row NOT IN (SELECT row FROM staged)
+         AND (row NOT IN present_rows
               OR action NOT IN (SELECT value FROM json_each(?2)))",
         params![run, serde_json::to_string(&names)?],
     )?;
@@ -180,8 +185,8 @@ fn mark_used_calls(transaction: &Transaction, run: i64, run_state: &RunState) ->
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum RowTreeProgress {
     Finished,
-    /// The work has stopped at a failure or a limit. The stored answers of later actions will be
-    /// used again once the failure is fixed or the limit is lifted.
+    /// The work has stopped at a failure, a limit or a `take`. The stored answers of later actions
+    /// will be used again once the failure is fixed or the limit is lifted.
     Stopped,
     Unfinished,
 }
@@ -194,12 +199,13 @@ fn row_tree_progress(graph: &WorkflowGraph, tree: &RowTree) -> RowTreeProgress {
 fn step_progress(step: &RecordStep) -> RowTreeProgress {
     match (&step.join_result, step.task.as_deref()) {
         (JoinResult::Waiting(_) | JoinResult::Ready(_), None) => RowTreeProgress::Unfinished,
+        (JoinResult::NotNeeded(_), _) => RowTreeProgress::Stopped,
         (_, None) => RowTreeProgress::Finished,
         (_, Some(task)) => match task.outcome {
             Outcome::Dismissed { .. } => RowTreeProgress::Finished,
             Outcome::OverLimit => RowTreeProgress::Stopped,
             _ if !freshness::check(Facts::Marks(task)).is_current() => RowTreeProgress::Unfinished,
-            Outcome::Failed(_) => RowTreeProgress::Stopped,
+            Outcome::Failed(_) | Outcome::HeldBack { .. } => RowTreeProgress::Stopped,
             _ => RowTreeProgress::Finished,
         },
     }

@@ -46,7 +46,7 @@ impl Store {
         cache: Rc<RowTreeCache>,
         next_cache: Option<Rc<RowTreeCache>>,
     ) -> Result<impl Iterator<Item = Result<Arc<Record>>> + 'a> {
-        let selection = TreeSelection { to_resolve: vec![node.id], to_load: Vec::new(), cache };
+        let selection = TreeSelection::resolving(node, cache);
         let mut trees = self.selected_row_trees(graph, selection)?.for_reader().peekable();
         let records_of = move |tree: RowTree| {
             let records: Vec<_> = tree.records(node).cloned().collect();

@@ -5,10 +5,19 @@
 
 use anyhow::Result;
 use rusqlite::params;
+use serde::{Deserialize, Serialize};
 
 use super::calls::IS_MODEL_CALL_SQL;
-use super::{Store, TaskKey, decisions};
+use super::{RenewedActions, Store, StoredSetting, TaskKey, decisions};
 use crate::record::{InvocationId, RowId};
+
+/// The requests up to this invocation that are still marked are on tasks that no record reaches.
+#[derive(Default, Serialize, Deserialize)]
+struct LastFinishedRedo(InvocationId);
+
+impl StoredSetting for LastFinishedRedo {
+    const NAME: &str = "finished_redo";
+}
 
 impl Store {
     /// Asks the next invocation for new answers at these actions, in `rows` or in all the input.
@@ -17,11 +26,15 @@ impl Store {
         self.connection.execute(
             "UPDATE tasks SET redo = ?1
              WHERE redo IS NULL AND action IN (SELECT value FROM json_each(?2))
-                 AND row IN (SELECT row FROM staged)
+                 AND row IN present_rows
                  AND (?3 IS NULL OR row IN (SELECT value FROM json_each(?3)))",
             params![self.next_invocation_id()?, serde_json::to_string(actions)?, rows],
         )?;
-        Ok(())
+        let mut renewed: RenewedActions = self.load_setting()?;
+        for action in actions {
+            renewed.0.insert((*action).to_owned(), self.next_invocation_id()?);
+        }
+        self.save_setting(&renewed)
     }
 
     /// Asks the next invocation for new answers to these tasks.
@@ -42,20 +55,31 @@ impl Store {
     /// Withdraws the redo requests of `invocation` that it has not fulfilled.
     pub fn withdraw_redo(&self, invocation: InvocationId) -> Result<()> {
         self.connection.execute("UPDATE tasks SET redo = NULL WHERE redo = ?", [invocation])?;
+        let mut renewed: RenewedActions = self.load_setting()?;
+        renewed.0.retain(|_, requested| *requested != invocation);
+        self.save_setting(&renewed)?;
         decisions::restore_reopened(&self.connection, invocation)
     }
 
     /// Whether any task is still to get the new answers that were asked for.
     pub fn has_pending_redo(&self) -> Result<bool> {
-        Ok(self.connection.prepare("SELECT 1 FROM tasks WHERE redo NOT NULL")?.exists([])?)
+        let LastFinishedRedo(finished) = self.load_setting()?;
+        Ok(self.connection.prepare("SELECT 1 FROM tasks WHERE redo > ?")?.exists([finished])?)
     }
 
-    /// Clears all requests. Call it after a run that left no work, when the marks that remain are
-    /// on tasks that no record reaches.
-    pub fn finish_redo(&self) -> Result<()> {
-        let sql =
-            "UPDATE tasks SET redo = NULL WHERE redo NOT NULL; DELETE FROM reopened_decisions";
-        Ok(self.connection.execute_batch(sql)?)
+    /// Clears all requests but those at `kept_actions`. Call it after a run that left no work, when
+    /// the marks that remain are on tasks that no record reaches.
+    pub fn finish_redo(&self, invocation: InvocationId, kept_actions: &[&str]) -> Result<()> {
+        self.connection.execute(
+            "UPDATE tasks SET redo = NULL
+             WHERE redo NOT NULL AND action NOT IN (SELECT value FROM json_each(?))",
+            [serde_json::to_string(kept_actions)?],
+        )?;
+        self.connection.execute("DELETE FROM reopened_decisions", [])?;
+        if self.has_pending_redo()? {
+            self.save_setting(&LastFinishedRedo(invocation))?;
+        }
+        Ok(())
     }
 
     /// Whether a model answered in `invocation`.

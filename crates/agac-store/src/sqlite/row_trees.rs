@@ -1,31 +1,34 @@
-//! Reads a run's row trees from the store in input order, a page at a time.
+//! Reads a run's row trees from the store a page at a time: those of the input in order, and
+//! then those of each set of groups.
 //!
 //! A row tree is one input row with its stored tasks. To "resolve" an action in a tree is to derive
 //! that action's records from those tasks.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use agac_base::digest::{Digest, DigestBuilder};
+use agac_base::digest::Digest;
 use agac_workflow::plan::ActionId;
-use anyhow::{Context, Result};
-use rusqlite::params;
-use uuid::Uuid;
+use anyhow::Result;
+use rusqlite::{ToSql, params};
 
+use super::groups::KnownGroupings;
 use super::outdated_marks::{UncheckedActions, UncheckedMark};
-use super::{RowTreeCache, Store, tasks};
+use super::row_decoder::{self, RowDecoder};
+use super::{Cutoffs, RowTreeCache, Store, TakeResults, tasks};
 use crate::record::freshness::{self, Facts, UncheckedChange};
 use crate::record::{
-    ActionNode, InputRow, LazyJson, RowId, RowTree, UpstreamGap, UpstreamGaps, WorkflowGraph,
+    ActionNode, GROUPS_FILE, InputRow, InvocationId, JoinResult, RowId, RowTree, WorkflowGraph,
 };
 
 const MAX_PAGE_ROWS: usize = 128;
 /// A page of large rows or large results ends early, at this size.
 const MAX_PAGE_BYTES: usize = 1 << 20;
 
-/// An iterator over the row trees of the staged input.
+/// An iterator over the row trees of the staged input and of the groups.
 pub struct RowTreeReader<'a> {
     store: &'a Store,
     graph: &'a WorkflowGraph,
@@ -38,9 +41,13 @@ pub struct RowTreeReader<'a> {
     unchecked: Option<BTreeMap<String, UncheckedMark>>,
     /// Whether the trees are to be shown to the user, as opposed to worked on by a run.
     is_for_reader: bool,
-    file_names: Vec<Arc<str>>,
+    decoder: RowDecoder,
     page: VecDeque<RowTree>,
-    next_position: i64,
+    /// The row sets that are left to read. `None` stands for the input.
+    row_sets: VecDeque<Option<ActionId>>,
+    /// The numbers of the rows that are left to read in the first of `row_sets`.
+    numbers: Range<u64>,
+    cutoffs: Cutoffs,
     /// Whether the rows' own data is read. If not, each `source` is null.
     reads_source: bool,
     page_rows: usize,
@@ -48,12 +55,35 @@ pub struct RowTreeReader<'a> {
 
 /// The actions that one walk over the input needs.
 pub struct TreeSelection {
+    /// The action whose groups are read, or `None` for the input.
+    pub row_set: Option<ActionId>,
+    /// The numbers of the rows to read.
+    pub numbers: Range<u64>,
+    /// The takes that have ended early, if not those that the store knows of.
+    pub cutoffs: Option<Cutoffs>,
     /// These, and all above them, are resolved from what is stored.
     pub to_resolve: Vec<ActionId>,
     /// Only the stored tasks of these are read.
     pub to_load: Vec<ActionId>,
     /// The trees that earlier walks have resolved already.
     pub cache: Rc<RowTreeCache>,
+}
+
+impl TreeSelection {
+    /// The numbers of all the rows of a row set.
+    pub const ALL_ROWS: Range<u64> = 0..i64::MAX as u64;
+
+    /// Selects all the rows that `node` works on, with `node` resolved.
+    pub fn resolving(node: &ActionNode, cache: Rc<RowTreeCache>) -> Self {
+        Self {
+            row_set: node.row_set,
+            numbers: Self::ALL_ROWS,
+            cutoffs: None,
+            to_resolve: vec![node.id],
+            to_load: Vec::new(),
+            cache,
+        }
+    }
 }
 
 impl Store {
@@ -66,9 +96,14 @@ impl Store {
             selection: None,
             unchecked: None,
             is_for_reader: false,
-            file_names: self.file_names()?.into_iter().map(Arc::from).collect(),
+            decoder: RowDecoder::new(self)?,
             page: VecDeque::new(),
-            next_position: 0,
+            row_sets: [None]
+                .into_iter()
+                .chain(graph.groupings().map(|node| node.row_set))
+                .collect(),
+            numbers: TreeSelection::ALL_ROWS,
+            cutoffs: self.load_setting::<TakeResults>()?.cutoffs(graph),
             reads_source: true,
             page_rows: MAX_PAGE_ROWS,
         })
@@ -78,9 +113,39 @@ impl Store {
     pub fn selected_row_trees<'a>(
         &'a self,
         graph: &'a WorkflowGraph,
-        selection: TreeSelection,
+        mut selection: TreeSelection,
     ) -> Result<RowTreeReader<'a>> {
-        Ok(RowTreeReader { selection: Some(selection), ..self.row_trees(graph)? })
+        let all = self.row_trees(graph)?;
+        Ok(RowTreeReader {
+            row_sets: [selection.row_set].into(),
+            numbers: selection.numbers.clone(),
+            cutoffs: selection.cutoffs.take().unwrap_or(all.cutoffs),
+            selection: Some(selection),
+            ..all
+        })
+    }
+
+    /// Whether a reader sees a waiting or outdated record among those that come into `node`.
+    pub fn has_unsettled_input(&self, graph: &WorkflowGraph, node: &ActionNode) -> Result<bool> {
+        if node.branches.is_empty() {
+            return Ok(false);
+        }
+        let selection = TreeSelection {
+            row_set: graph.incoming_row_set(node),
+            to_resolve: node.branches.clone(),
+            ..TreeSelection::resolving(node, Rc::default())
+        };
+        let reads_source = self.outdated_check.as_ref().is_some_and(|check| check.reads_source);
+        let trees = self.selected_row_trees(graph, selection)?.for_reader();
+        for tree in (RowTreeReader { reads_source, ..trees }) {
+            let tree = tree?;
+            let incoming =
+                if node.has_group_by { tree.join_branches(node) } else { tree.join_results(node) };
+            if incoming.iter().any(JoinResult::is_unsettled) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Returns the row trees with every action resolved from what is stored.
@@ -100,7 +165,8 @@ impl Store {
     }
 
     fn resolve_all_actions(&self, tree: &mut RowTree, graph: &WorkflowGraph) {
-        for node in &graph.nodes {
+        let row_set = tree.row.row_set();
+        for node in graph.nodes.iter().filter(|node| node.row_set == row_set) {
             self.resolve_action(tree, node);
         }
     }
@@ -146,7 +212,9 @@ impl<'a> RowTreeReader<'a> {
     pub fn read_at(&mut self, graph: &WorkflowGraph, position: u64) -> Result<Option<RowTree>> {
         self.page.clear();
         self.is_for_reader = true;
-        self.next_position = position as i64;
+        let (row_set, number) = InputRow::split_position(position);
+        self.row_sets = [row_set].into();
+        self.numbers = number..number + 1;
         self.page_rows = 1;
         let mut tree = self.next().transpose()?;
         if let Some(tree) = &mut tree {
@@ -179,65 +247,73 @@ impl<'a> RowTreeReader<'a> {
             let UncheckedActions(unchecked) = self.store.load_setting()?;
             self.unchecked = Some(unchecked);
         }
-        let connection = &self.store.connection;
-        let mut select = connection.prepare_cached(
-            "SELECT position, file, id, guid, repeat_of, digest, iif(?3, data, 'null'), feeds,
-                 carried, gaps
-             FROM staged JOIN rows ON id = row
-             WHERE staged.run = ?1 AND position >= ?2 ORDER BY position",
-        )?;
+        while let Some(&row_set) = self.row_sets.front() {
+            self.load_rows(row_set)?;
+            if !self.page.is_empty() {
+                break;
+            }
+            let is_empty = self.numbers.start == 0;
+            self.row_sets.pop_front();
+            self.numbers = TreeSelection::ALL_ROWS;
+            if let Some(grouping) = row_set
+                && is_empty
+                && self.awaits_groups(&self.graph.nodes[grouping].name)?
+            {
+                return self.add_placeholder(grouping);
+            }
+        }
+        Ok(())
+    }
+
+    fn load_rows(&mut self, row_set: Option<ActionId>) -> Result<()> {
+        let store = self.store;
+        let Range { start, end } = self.numbers;
+        let (sql, set_name): (_, &dyn ToSql) = match row_set {
+            None => (row_decoder::SELECT_INPUT_ROWS, &store.run.id),
+            Some(action) => (row_decoder::SELECT_GROUP_ROWS, &self.graph.nodes[action].name),
+        };
+        let mut select = store.connection.prepare_cached(sql)?;
         let mut rows =
-            select.query(params![self.store.run.id, self.next_position, self.reads_source])?;
+            select.query(params![set_name, start as i64, end as i64, self.reads_source])?;
         let mut bytes = 0;
         while self.page.len() < self.page_rows && bytes < MAX_PAGE_BYTES {
             let Some(sql_row) = rows.next()? else { break };
-            let position: i64 = sql_row.get(0)?;
+            let number = sql_row.get::<_, i64>(0)? as u64;
+            let position = InputRow::position_of(row_set, number);
             let cached =
-                self.selection.as_ref().and_then(|selection| selection.cache.take(position as u64));
+                self.selection.as_ref().and_then(|selection| selection.cache.take(position));
             let mut tree = match cached {
                 Some(tree) => tree,
-                None => RowTree::new(self.decode_row(sql_row)?),
+                None => RowTree::new(self.decoder.decode(position, sql_row)?),
             };
+            let satisfied = self.cutoffs.iter().filter(|(_, rows_needed)| number >= *rows_needed);
+            tree.satisfied_takes = satisfied.map(|(take, _)| *take).collect();
             match &self.selection {
                 Some(selection) => self.read_selection(&mut tree, selection)?,
                 None => self.read_tasks(&mut tree, |_| true)?,
             }
             bytes += tree.bytes();
-            self.next_position = position + 1;
+            self.numbers.start = number + 1;
             self.page.push_back(tree);
         }
         Ok(())
     }
 
-    fn decode_row(&self, sql_row: &rusqlite::Row) -> Result<InputRow> {
-        let file: u32 = sql_row.get(1)?;
-        let upstream_data =
-            sql_row.get::<_, Option<String>>(8)?.map(LazyJson::from_text).transpose()?;
-        let mut digest = Digest(sql_row.get(5)?);
-        if let Some(upstream_data) = &upstream_data {
-            digest = DigestBuilder::new().add_part(digest).add_part(upstream_data.text()).finish();
+    /// Whether a run has yet to find out if there are any groups of this name.
+    fn awaits_groups(&self, grouping: &str) -> Result<bool> {
+        let KnownGroupings(known) = self.store.load_setting()?;
+        Ok(!known.contains(grouping) || self.unchecked_mark(grouping).is_some())
+    }
+
+    /// Adds one waiting row in place of unknown groups, so that their actions do not look finished.
+    fn add_placeholder(&mut self, grouping: ActionId) -> Result<()> {
+        let position = InputRow::position_of(Some(grouping), 0);
+        let mut tree = RowTree::new(InputRow::empty(position, GROUPS_FILE, Digest::default()));
+        if let Some(selection) = &self.selection {
+            self.read_selection(&mut tree, selection)?;
         }
-        let gaps = sql_row.get_ref(9)?.as_str_or_null()?.map(serde_json::from_str);
-        let gaps: UpstreamGaps = gaps.transpose()?.unwrap_or_default();
-        for failure in gaps.iter().filter(|(_, gap)| **gap != UpstreamGap::Waiting) {
-            digest = DigestBuilder::new()
-                .add_part(digest)
-                .add_part(serde_json::to_vec(&failure)?)
-                .finish();
-        }
-        Ok(InputRow {
-            id: sql_row.get(2)?,
-            position: sql_row.get::<_, i64>(0)? as u64,
-            guid: Uuid::from_bytes(sql_row.get(3)?),
-            repeat_of: sql_row.get::<_, Option<[u8; 16]>>(4)?.map(Uuid::from_bytes),
-            file: self.file_names.get(file as usize).context("a row has no file")?.clone(),
-            file_index: file.into(),
-            source_mask: sql_row.get::<_, i64>(7)? as u64,
-            upstream_data,
-            upstream_gaps: gaps,
-            digest,
-            data: LazyJson::from_text(sql_row.get(6)?)?,
-        })
+        self.page.push_back(tree);
+        Ok(())
     }
 
     /// Reads the tasks that `selection` needs and `tree` lacks, and resolves the actions that it
@@ -298,7 +374,8 @@ impl<'a> RowTreeReader<'a> {
         let unchecked = match self.unchecked_mark(&node.name) {
             Some(mark) => Some(UncheckedChange {
                 reason: mark.reason,
-                seen_from: mark.invocation,
+                // Any task of these actions may change with a record that comes after it.
+                seen_from: if node.selects_records { InvocationId::MAX } else { mark.invocation },
                 task_written_in: sql_row.get("invocation")?,
             }),
             None => None,

@@ -37,10 +37,6 @@ const OWNER_BYTES: usize = size_of::<RowId>();
 
 /// Decodes a row that [`SELECT_ROW_TASKS`] returned.
 pub(super) fn decode_task(row: &rusqlite::Row) -> Result<Task> {
-    let calls = row.get_ref(7)?.as_blob()?.chunks_exact(CALL_ID_BYTES).map(|bytes| -> Result<_> {
-        let owner = RowId::from_be_bytes(bytes[..OWNER_BYTES].try_into()?);
-        Ok(CallId { owner, key: Digest(bytes[OWNER_BYTES..].try_into()?) })
-    });
     let outdated = row.get_ref(8)?.as_str_or_null()?;
     Ok(Task {
         definition: Digest(row.get(2)?),
@@ -48,10 +44,22 @@ pub(super) fn decode_task(row: &rusqlite::Row) -> Result<Task> {
         observed: Digest(row.get(4)?),
         outcome: serde_json::from_str(row.get_ref(5)?.as_str()?)?,
         notes: serde_json::from_str(row.get_ref(6)?.as_str()?)?,
-        calls: calls.collect::<Result<_>>()?,
+        calls: decode_calls(row.get_ref(7)?.as_blob()?)?,
         outdated: outdated.map(serde_json::from_str).transpose()?,
         redo: row.get(9)?,
     })
+}
+
+pub(super) fn decode_calls(encoded: &[u8]) -> Result<Vec<CallId>> {
+    let calls = encoded.chunks_exact(CALL_ID_BYTES).map(|bytes| {
+        let owner = RowId::from_be_bytes(bytes[..OWNER_BYTES].try_into()?);
+        Ok(CallId { owner, key: Digest(bytes[OWNER_BYTES..].try_into()?) })
+    });
+    calls.collect()
+}
+
+pub(super) fn encode_calls(calls: &[CallId]) -> Vec<u8> {
+    calls.iter().flat_map(|call| call.owner.to_be_bytes().into_iter().chain(call.key.0)).collect()
 }
 
 pub(super) fn upsert_task(
@@ -62,10 +70,7 @@ pub(super) fn upsert_task(
 ) -> Result<()> {
     let Task { definition, basis, observed, outcome, notes, calls, outdated, redo } = task;
     let outdated = outdated.filter(|reason| reason.is_stored());
-    let calls: Vec<u8> = calls
-        .iter()
-        .flat_map(|call| call.owner.to_be_bytes().into_iter().chain(call.key.0))
-        .collect();
+    let calls = encode_calls(calls);
     connection
         .prepare_cached(
             "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)

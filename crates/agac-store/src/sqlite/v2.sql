@@ -39,3 +39,38 @@ INSERT INTO settings SELECT id, 'unknown_reads', 'true' FROM runs;
 
 -- Decisions that `--fresh` or `--rerun` set aside. They come back if that request is withdrawn.
 CREATE TABLE reopened_decisions AS SELECT 0 AS redo, * FROM decisions WHERE false;
+
+-- The id that a row had before `data_source.key` gave it another.
+ALTER TABLE rows ADD COLUMN first_guid BLOB;
+-- The row's place in its file, as JSON, if the workflow reads `origin`.
+ALTER TABLE staged ADD COLUMN origin TEXT;
+
+-- What keyed rows held before an invocation changed or removed them. `data` is null for a new row.
+CREATE TABLE earlier_rows (
+    row        INTEGER NOT NULL,
+    invocation INTEGER NOT NULL,
+    data       TEXT,
+    PRIMARY KEY (row, invocation)
+);
+
+-- The digest of an answered request alone, without the record and the action that made it.
+ALTER TABLE calls ADD COLUMN request BLOB;
+ALTER TABLE outbox ADD COLUMN request BLOB;
+CREATE INDEX calls_by_request ON calls (request, owner) WHERE request NOT NULL;
+
+-- The present groups of each `group_by`, in the order of their keys. Each is one of `rows`.
+CREATE TABLE group_rows (
+    grouping TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    row      INTEGER NOT NULL UNIQUE,
+    PRIMARY KEY (grouping, position)
+) WITHOUT ROWID;
+
+-- The records that make up the group `row`.
+CREATE TABLE members (
+    row  INTEGER NOT NULL,
+    guid BLOB NOT NULL,
+    PRIMARY KEY (row, guid)
+) WITHOUT ROWID;
+
+CREATE VIEW present_rows AS SELECT row FROM staged UNION ALL SELECT row FROM group_rows;

@@ -13,8 +13,8 @@ use tokio::sync::oneshot;
 
 use super::flusher::StoreFlusher;
 use super::{
-    NewOutboxRequest, OutstandingChunk, Store, StoredCall, TaskKey, batches, calls, decisions,
-    outstanding_chunks, tasks, watched_files,
+    AnswerMove, NewOutboxRequest, OutstandingChunk, Store, StoredCall, TaskKey, answers, batches,
+    calls, decisions, outstanding_chunks, tasks, watched_files,
 };
 use crate::record::{InvocationId, RowId, Task};
 use crate::watch::FileObservation;
@@ -27,6 +27,7 @@ const UNDELAYED_COMMITS: usize = 16;
 
 enum WriteOp {
     InsertCall(Box<StoredCall>),
+    MoveAnswer(Box<AnswerMove>),
     QueueRequest(Box<NewOutboxRequest>),
     SaveTasks(Vec<(TaskKey, Arc<Task>)>),
     AddChunk(Box<OutstandingChunk>),
@@ -118,6 +119,7 @@ fn commit_group(
     for change in group {
         match change {
             WriteOp::InsertCall(call) => calls::insert_call(&transaction, run, invocation, call)?,
+            WriteOp::MoveAnswer(change) => answers::move_answer(&transaction, run, change)?,
             WriteOp::QueueRequest(request) => batches::insert_request(&transaction, run, request)?,
             WriteOp::AddChunk(chunk) => outstanding_chunks::insert_chunk(&transaction, run, chunk)?,
             WriteOp::RemoveChunk(id) => outstanding_chunks::delete_chunk(&transaction, run, id)?,
@@ -140,6 +142,15 @@ fn commit_group(
 impl StoreWriter {
     pub fn save_call(&self, call: StoredCall) -> CommitReceipt {
         self.queue.send(WriteOp::InsertCall(Box::new(call)))
+    }
+
+    pub fn move_answer(&self, change: AnswerMove) -> CommitReceipt {
+        self.queue.send(WriteOp::MoveAnswer(Box::new(change)))
+    }
+
+    /// Returns a receipt for all the changes that have been sent so far.
+    pub fn flush(&self) -> CommitReceipt {
+        self.save_tasks(Vec::new())
     }
 
     /// Adds a request to the outbox for batches. There is no receipt, because the task that waits

@@ -78,6 +78,7 @@ const STATUS_STYLES = {
   batch_submitted: { label: "in a batch", tone: "warn" },
   awaiting_review: { label: "in review", tone: "warn" },
   unprocessed: { label: "failed upstream", tone: "quiet" },
+  not_needed: { label: "not needed", tone: "quiet" },
   passthrough: { label: "skipped", tone: "quiet" },
 };
 

@@ -147,7 +147,7 @@ pub(crate) fn lineage(server: &Arc<WebServer>, request: &RouteRequest) -> RouteR
     let IndexedRun { store, index, .. } = IndexedRun::from_request(server, request)?;
     let query: LineageQuery = request.query()?;
     let position = store
-        .row_position(query.row)?
+        .row_position(&index.graph, query.row)?
         .ok_or_else(|| RouteError::not_found("the input has no such row now"))?;
     let results = StoredResults { store, graph: index.graph.clone() };
     let path = query.path.as_deref().unwrap_or(Lineage::ROW_PATH);

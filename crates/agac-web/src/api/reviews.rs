@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::requested_run::{IndexedRun, ROWS_PER_PAGE, RequestedRun};
-use crate::record_index::RecordIndexEntry;
+use crate::record_index::{RecordIndexEntry, review_subject};
 use crate::request::RouteRequest;
 use crate::response::{RouteError, RouteResult, empty_response, json_response};
 use crate::run_cache::IndexFreshness;
@@ -113,11 +113,10 @@ pub(crate) fn list(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResu
     for (entry, subject) in queue.waiting.iter().skip(offset).take(ROWS_PER_PAGE) {
         // The index may be stale, so a record that is gone or has changed since is left out.
         let Some(tree) = trees.read_at(&run.index.graph, entry.row_position)? else { continue };
-        let task = entry.find_step(&tree, queue.node).and_then(|step| step.task.as_ref());
-        let Some(fields) = task.and_then(|task| task.notes.review_fields.as_ref()) else {
-            continue;
-        };
-        if ReviewSubject::compute_key(entry.guid, fields) != subject.key {
+        let Some(step) = entry.find_step(&tree, queue.node) else { continue };
+        let fields = step.task.as_ref().and_then(|task| task.notes.review_fields.as_ref());
+        let Some(fields) = fields else { continue };
+        if review_subject(&tree, step).is_none_or(|present| present.key != subject.key) {
             continue;
         }
         let decision = run.store.decision(&action, subject)?;

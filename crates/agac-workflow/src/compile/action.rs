@@ -13,7 +13,8 @@ use super::checks::ChecksCompiler;
 use super::name_resolver::NameResolver;
 use super::output::DeclaredOutput;
 use super::prompt::PromptCompiler;
-use super::{drops, guard, mcp, model, route, scope, state, withheld};
+use super::sets::GroupingCompiler;
+use super::{drops, guard, mcp, model, route, scope, sets, state, withheld};
 use crate::config::{McpActionConfig, Project, WorkConfig};
 use crate::plan::{
     ActionWork, AgentSpec, ContextScope, ExpectedReply, Guard, LlmAction, McpAction, ReplySpec,
@@ -60,6 +61,14 @@ impl<'a> ActionCompiler<'a> {
             findings: self.findings,
         }
         .compile();
+        let grouping_config = resolver.action.grouping.as_ref();
+        let fold_text = grouping_config.and_then(|config| config.fold.as_ref()?.prompt.as_ref());
+        let fold_prompt = fold_text.and_then(|text| {
+            let guard = guard.as_ref();
+            let scope = &mut scope;
+            let findings = &mut *self.findings;
+            PromptCompiler { resolver, guard, scope, is_scope_complete, findings }.compile(text)
+        });
         let work = self.compile_work(WorkInputs {
             guard: guard.as_ref(),
             scope: &mut scope,
@@ -67,12 +76,36 @@ impl<'a> ActionCompiler<'a> {
             model,
             agent,
         })?;
-
-        state::collect_state_reads(resolver, guard.as_ref(), &work, &mut scope, self.findings);
+        let prompts = work.prompt().into_iter().chain(&fold_prompt).collect::<Vec<_>>();
+        if !prompts.is_empty() {
+            scope::retain_seeds_of_prompts(resolver, &mut scope, &prompts);
+        }
+        state::collect_state_reads(
+            resolver,
+            guard.as_ref(),
+            &work,
+            &prompts,
+            &mut scope,
+            self.findings,
+        );
+        let grouping = match grouping_config {
+            Some(config) => {
+                let compiler = GroupingCompiler {
+                    resolver,
+                    config,
+                    guard: guard.as_ref(),
+                    scope: &scope,
+                    checks: &checks,
+                    findings: self.findings,
+                };
+                Some(compiler.compile(&work, fold_prompt)?)
+            }
+            None => None,
+        };
         withheld::compile(resolver, &mut scope);
         drops::prune_unused(&mut scope, listed_drop_count);
         scope.aliases = resolver.aliases(&scope);
-        Some(CompiledActionParts { guard, until, scope, work, checks })
+        Some(CompiledActionParts { guard, until, scope, work, checks, grouping })
     }
 
     /// Returns the agent, if the action is one, and the model that the action calls.
@@ -105,6 +138,7 @@ impl<'a> ActionCompiler<'a> {
                     dispatched_functions: llm.dispatched_functions.clone(),
                     reply: self.output.reply.clone()?,
                     prompt_debug: llm.prompt_debug,
+                    shares_answers: llm.shares_answers,
                     agent,
                 }))
             }
@@ -140,6 +174,9 @@ impl<'a> ActionCompiler<'a> {
                 ActionWork::Route(route::compile(resolver, config, self.findings))
             }
             WorkConfig::Join => ActionWork::Join,
+            WorkConfig::Operator(operator) => {
+                sets::compile_operator(resolver, operator, self.findings)?
+            }
             WorkConfig::Upstream { .. } => ActionWork::Upstream,
             WorkConfig::Unknown => return None,
         })
@@ -164,7 +201,7 @@ impl<'a> ActionCompiler<'a> {
     /// its scope may only have failed to load.
     fn warn_if_no_scope(&mut self, message: String, hint: &'static str) {
         let action = self.resolver.action;
-        if !action.scope.is_explicit && action.is_well_formed {
+        if !action.scope.is_explicit && action.is_well_formed && action.grouping.is_none() {
             let finding = Code::NoInput.error_at(&action.name.span, message);
             self.findings.push(finding.with_hint_text(hint).into_warning());
         }

@@ -2,7 +2,7 @@
 
 use agac_lang::expr::Expr;
 
-use crate::plan::{ActionWork, Checks, ContextScope, Guard};
+use crate::plan::{ActionWork, Checks, ContextScope, Grouping, Guard};
 
 /// The fields of an [`Action`](crate::plan::Action) that refer to other actions or their fields,
 /// with those names resolved.
@@ -12,4 +12,5 @@ pub(super) struct CompiledActionParts {
     pub(super) scope: ContextScope,
     pub(super) work: ActionWork,
     pub(super) checks: Checks,
+    pub(super) grouping: Option<Grouping>,
 }

@@ -11,10 +11,10 @@ use agac_lang::schema::Schema;
 use serde_json::{Value, json};
 
 use crate::plan::{
-    Action, ActionWork, BuilderCallback, Checks, ContextScope, Expectations, ExpectedReply,
-    FieldRef, Granularity, Guard, GuardCondition, LlmAction, McpAction, McpArgument, OnEmpty,
-    PythonFunction, RepairPolicy, ReplySpec, RepromptPolicy, RouteAction, RuleTest, SchemaCall,
-    SchemaDispatch, StatePatcher, ToolAction, seeds_as_json,
+    Action, ActionWork, BuilderCallback, Checks, ContextScope, Dedupe, Expectations, ExpectedReply,
+    FieldRef, Fold, Granularity, Grouping, Guard, GuardCondition, LlmAction, McpAction,
+    McpArgument, OnEmpty, PythonFunction, RepairPolicy, ReplySpec, RepromptPolicy, RouteAction,
+    RuleTest, SchemaCall, SchemaDispatch, SortField, StatePatcher, Take, ToolAction, seeds_as_json,
 };
 
 /// Returns the action's definition digest. `needs` are the names of its dependencies.
@@ -30,6 +30,10 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
         cond_edge_sources: _,
         cond_edge: _,
         granularity,
+        grouping,
+        row_set: _,
+        is_ordered_by_file_tool: _,
+        stopped_by: _,
         guard,
         until: _,
         required_verdicts: _,
@@ -101,7 +105,26 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
     if let Some(max_failed) = max_failed {
         hasher.add_part(format!("max_failed {max_failed}"));
     }
+    if let Some(grouping) = grouping {
+        hasher.add_part(grouping_definition(grouping).to_string());
+    }
+    if action.llm().is_some_and(|llm| llm.shares_answers) {
+        hasher.add_part("reuse request");
+    }
     hasher.finish()
+}
+
+fn grouping_definition(grouping: &Grouping) -> Value {
+    // The digests of the guard and the scope cover the fields that are left out here.
+    let Grouping { fields, order_by, guard_tests_members: _, fold, dropped_paths: _ } = grouping;
+    let fold = fold.as_ref().map(|Fold { max_tokens, prompt }| {
+        json!([max_tokens, prompt.as_ref().map(|prompt| prompt.source())])
+    });
+    json!(["group_by", fields, order_definition(order_by), fold])
+}
+
+fn order_definition(order_by: &[SortField]) -> Value {
+    order_by.iter().map(|SortField { path, is_descending }| json!([path, is_descending])).collect()
 }
 
 fn reference_definition(FieldRef { namespace, path, default }: &FieldRef) -> Value {
@@ -150,6 +173,13 @@ fn work_definition(work: &ActionWork, granularity: Granularity) -> Value {
         ActionWork::Review(_) => json!("review"),
         ActionWork::Join => json!("pick"),
         ActionWork::Upstream => json!("upstream"),
+        ActionWork::Unnest(list) => json!(["unnest", list]),
+        ActionWork::Dedupe(Dedupe { fields, ignored }) => {
+            json!(["dedupe", fields, ignored.names()])
+        }
+        ActionWork::Take(Take { count, order_by, per }) => {
+            json!(["take", count, order_definition(order_by), per])
+        }
     }
 }
 
@@ -168,7 +198,15 @@ fn mcp_definition(McpAction { tool, arguments, schema }: &McpAction) -> Value {
 }
 
 fn llm_definition(llm: &LlmAction) -> Value {
-    let LlmAction { model, prompt, dispatched_functions, reply, prompt_debug: _, agent } = llm;
+    let LlmAction {
+        model,
+        prompt,
+        dispatched_functions,
+        reply,
+        prompt_debug: _,
+        shares_answers: _,
+        agent,
+    } = llm;
     let reply = match reply {
         ReplySpec::Fixed(ExpectedReply::Text { field }) => json!(field),
         ReplySpec::Fixed(ExpectedReply::Json { schema }) => {

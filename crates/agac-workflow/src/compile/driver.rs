@@ -6,7 +6,7 @@ use agac_base::diagnostic::Findings;
 
 use super::options::CompileOptions;
 use super::plan_builder::build_plan;
-use super::{sandbox, upstream, verdicts};
+use super::{row_sets, sandbox, sets, upstream, verdicts};
 use crate::config::{self, Project, WorkflowConfig};
 use crate::plan::Plan;
 
@@ -46,5 +46,7 @@ pub(crate) fn compile_loaded(
     let upstream_outputs = upstream::check_links(project, workflow, findings);
     let mut plan = build_plan(project, workflow, upstream_outputs, options, findings)?;
     verdicts::assign_required_verdicts(project, workflow, &mut plan, findings);
-    Some(plan)
+    row_sets::assign(workflow, &mut plan, findings);
+    sets::check_chunk_numbers(workflow, &plan, findings);
+    (!findings.has_errors()).then_some(plan)
 }

@@ -8,12 +8,13 @@
 use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText};
 use serde_json::Value;
 
+use super::copied_fields;
 use super::name_resolver::NameResolver;
 use super::output::DeclaredOutput;
-use super::references::{add_reference, resolve_reference};
+use super::references::{add_reference, new_reference, parse_reference, resolve_reference};
 use crate::config::{ActionConfig, WorkConfig};
 use crate::plan::dropped::{is_likely_misspelling, path_below};
-use crate::plan::{ContextScope, FieldRef};
+use crate::plan::{ContextScope, FieldRef, GROUP_NAMESPACE};
 
 /// Fills `scope.drop`. Returns the number of leading references that come directly from the
 /// action's `drop` list, which [`prune_unused`] must keep.
@@ -49,6 +50,7 @@ pub(super) fn compile(
             add_reference(&mut scope.drop, new_reference(&action.name.value, &["case".to_owned()]));
         }
     }
+    copied_fields::hide_copies(resolver, scope);
     listed_count
 }
 
@@ -68,21 +70,11 @@ fn hides_any_field(scope: &ContextScope, dropped: &FieldRef) -> bool {
     let mut reads = scope.observe.iter().chain(&scope.passthrough);
     let mut seeds = scope.seed.keys().chain(scope.per_record_seeds.iter().map(|seed| &seed.name));
     reads.any(|read| read.namespace == dropped.namespace && overlaps(&read.path.join(".")))
+        // An action with `group_by` sees its group without listing it.
+        || dropped.namespace == GROUP_NAMESPACE
         || dropped.namespace == "seed" && seeds.any(|name| overlaps(name))
         || dropped.namespace == "state"
             && scope.state_keys.iter().any(|key| overlaps(key.as_deref().unwrap_or_default()))
-}
-
-fn new_reference(namespace: &str, path: &[String]) -> FieldRef {
-    FieldRef { namespace: namespace.to_owned(), path: path.to_vec(), default: None }
-}
-
-/// Splits `namespace.field` at its dots. The namespace stays as it is written, and is not resolved.
-fn parse_reference(text: &str) -> FieldRef {
-    let mut path: Vec<_> = text.trim().split('.').map(str::to_owned).collect();
-    let namespace = path.remove(0);
-    path.pop_if(|last| last == "*");
-    FieldRef { namespace, path, default: None }
 }
 
 /// Checks one item of `drop`, and adds the references that it resolves to to `scope`.
@@ -114,6 +106,8 @@ fn add_configured_drop(
             }
         }
         Err(Some(finding)) if finding.code == Code::InvalidValue => findings.push(finding),
+        // A group has its members' fields only in its key, which `copied_fields` hides.
+        Err(Some(finding)) if finding.code == Code::NotInScope && resolver.works_on_groups() => {}
         // An inherited `drop` may well name an action that comes later, or one inside a branch.
         Err(_) if is_known_action(resolver, &written.namespace) => {}
         Err(Some(finding)) if may_be_absent(resolver, text, &written.namespace) => {

@@ -6,6 +6,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
+use agac_lang::expr::Expr;
 use petgraph::graph::DiGraph;
 
 use crate::config::{
@@ -35,6 +36,7 @@ impl<'a> DependencyGraph<'a> {
             has_dependency_error: actions.iter().map(|action| !action.is_well_formed).collect(),
         };
         graph.add_listed_needs(findings);
+        graph.add_operator_needs();
         graph.report_cycles(findings);
         graph.add_implied_needs(findings);
         graph
@@ -53,6 +55,19 @@ impl<'a> DependencyGraph<'a> {
                     if listed.insert(need) {
                         self.needs[index].push((need, &name.span));
                     }
+                }
+            }
+        }
+    }
+
+    /// Makes each operator on sets depend on the actions whose fields it names.
+    fn add_operator_needs(&mut self) {
+        for (index, action) in self.workflow.actions.iter().enumerate() {
+            for (name, span) in namespaces_of_operator(action) {
+                let targets = self.resolve_name(action, &name).to_vec();
+                let ancestors = self.ancestors(index);
+                if !targets.iter().any(|&target| target == index || ancestors[target]) {
+                    self.needs[index].extend(targets.into_iter().map(|target| (target, span)));
                 }
             }
         }
@@ -100,13 +115,24 @@ impl<'a> DependencyGraph<'a> {
 
     /// Returns, for each action, whether it comes before this one.
     pub(super) fn ancestors(&self, index: usize) -> Vec<bool> {
+        self.ancestors_through(index, |_| true)
+    }
+
+    /// Returns, for each action, whether its output is in the records that reach this one. The
+    /// record of a group has no output of the actions before its `group_by`.
+    pub(super) fn ancestors_in_record(&self, index: usize) -> Vec<bool> {
+        self.ancestors_through(index, |action| action.grouping.is_none())
+    }
+
+    /// Walks up from an action, and goes on past only the actions that `may_pass` accepts.
+    fn ancestors_through(&self, index: usize, may_pass: fn(&ActionConfig) -> bool) -> Vec<bool> {
         let mut seen = vec![false; self.needs.len()];
         let mut pending = vec![index];
         while let Some(next) = pending.pop() {
             for need in self.needs(next) {
                 if !seen[need] {
                     seen[need] = true;
-                    pending.push(need);
+                    pending.extend(may_pass(self.action(need)).then_some(need));
                 }
             }
         }
@@ -247,6 +273,29 @@ impl<'a> DependencyGraph<'a> {
             }
         }
     }
+}
+
+/// Returns the namespaces that an operator on sets names, each with its place. They are those of
+/// its keys, of a `take`'s condition, and of the fields of a group's members.
+fn namespaces_of_operator(action: &ActionConfig) -> Vec<(String, &Span)> {
+    let mut fields = action.key_fields();
+    if action.grouping.is_some() {
+        fields.extend(action.scope.observe.iter().map(|(field, _)| field));
+        fields.extend(&action.scope.passthrough);
+    }
+    let mut names = Vec::new();
+    for field in fields {
+        let name = field.value.split('.').next().unwrap_or_default();
+        names.push((name.trim().to_owned(), &field.span));
+    }
+    let is_operator = action.grouping.is_some() || matches!(action.work, WorkConfig::Operator(_));
+    if let Some(guard) = action.guard.as_ref().filter(|_| is_operator)
+        && let Ok(condition) = Expr::parse(&guard.condition.value)
+    {
+        let tested = condition.fields().into_iter().filter(|field| field.path.len() > 1);
+        names.extend(tested.map(|field| (field.path[0].clone(), &guard.condition.span)));
+    }
+    names
 }
 
 /// Checks the actions' names, and returns the indexes that each name refers to.

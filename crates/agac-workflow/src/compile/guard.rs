@@ -174,7 +174,7 @@ fn qualify_path(
     let mut declaring_actions = resolver.actions_declaring(&name);
     // An action may share its name with its own field, as in `sentiment == "good"`.
     let is_field =
-        resolver.is_state_namespace(&name) && (path.len() == 1 || !declaring_actions.is_empty());
+        resolver.is_optional_namespace(&name) && (path.len() == 1 || !declaring_actions.is_empty());
     if resolver.is_namespace(&name)
         && !is_field
         && (path.len() > 1

@@ -13,7 +13,7 @@ use super::cases::RouteCases;
 use super::graph::DependencyGraph;
 use super::output::DeclaredOutput;
 use crate::config::{ActionConfig, BranchAlias, BranchInstance};
-use crate::plan::ContextScope;
+use crate::plan::{ContextScope, GROUP_NAMESPACE, ORIGIN_NAMESPACE};
 
 const BUILT_IN_NAMESPACES: [&str; 4] = ["source", "seed", "version", "workflow"];
 /// The built-in namespaces that contain no data from a record.
@@ -31,7 +31,7 @@ pub(super) struct NameResolver<'a> {
     outputs: &'a [DeclaredOutput],
     /// The index of `action` in the workflow.
     index: usize,
-    /// For each action, whether it comes before this one.
+    /// For each action, whether its output is in the records that reach this one.
     ancestors: Vec<bool>,
 }
 
@@ -55,16 +55,21 @@ impl<'a> NameResolver<'a> {
             route_cases,
             outputs,
             index,
-            ancestors: graph.ancestors(index),
+            ancestors: graph.ancestors_in_record(index),
         }
+    }
+
+    /// Returns the resolver for the action `name`.
+    pub(super) fn for_action(&self, name: &str) -> Option<Self> {
+        let index = *self.graph.indexes_named(name).first()?;
+        Some(Self::new(self.graph, self.route_cases, self.outputs, index))
     }
 
     /// Returns the resolver for a record that has just left the action `name`, and so also contains
     /// that action's output.
     pub(super) fn after_action(&self, name: &str) -> Option<Self> {
-        let index = *self.graph.indexes_named(name).first()?;
-        let mut resolver = Self::new(self.graph, self.route_cases, self.outputs, index);
-        resolver.ancestors[index] = true;
+        let mut resolver = self.for_action(name)?;
+        resolver.ancestors[resolver.index] = true;
         Some(resolver)
     }
 
@@ -158,10 +163,44 @@ impl<'a> NameResolver<'a> {
     /// Whether `name` means the run's state. An action or a version's variable named `state` takes
     /// precedence.
     pub(super) fn is_state_namespace(&self, name: &str) -> bool {
-        name == "state"
-            && self.alias(name).is_none()
+        name == "state" && self.is_free_name(name)
+    }
+
+    /// Whether `name` means a built-in namespace that gives way to a project's own use of the name.
+    pub(super) fn is_optional_namespace(&self, name: &str) -> bool {
+        let is_built_in = name == "state"
+            || name == ORIGIN_NAMESPACE
+            || name == GROUP_NAMESPACE && self.works_on_groups();
+        is_built_in && self.is_free_name(name)
+    }
+
+    fn is_free_name(&self, name: &str) -> bool {
+        self.alias(name).is_none()
             && self.graph.indexes_named(name).is_empty()
             && !self.version_variables.contains_key(name)
+    }
+
+    /// Whether the values of this namespace belong to a record, and not to the action or the run.
+    pub(super) fn is_record_namespace(&self, name: &str) -> bool {
+        !NON_RECORD_NAMESPACES.contains(&name) && !self.is_state_namespace(name)
+    }
+
+    /// Whether this action has a `group_by`, or comes after one.
+    pub(super) fn works_on_groups(&self) -> bool {
+        self.action.grouping.is_some() || self.grouping_above().is_some()
+    }
+
+    /// Returns an earlier action whose groups are the records that reach this one.
+    pub(super) fn grouping_above(&self) -> Option<&'a ActionConfig> {
+        self.ancestor_actions().map(|(action, _)| action).find(|action| action.grouping.is_some())
+    }
+
+    /// Returns the error for reading a namespace that only the members of an earlier group had.
+    fn grouped_away_error(&self, name: &str, span: &Span) -> Option<Finding> {
+        let grouping = self.grouping_above()?.base_name();
+        let message = format!("the groups of `{grouping}` have no `{name}`");
+        let hint = format!("read `group.key`, or have `{grouping}` return what is needed");
+        Some(Code::NotInScope.error_at(span, message).with_hint(hint))
     }
 
     pub(super) fn has_state(&self) -> bool {
@@ -170,7 +209,7 @@ impl<'a> NameResolver<'a> {
 
     pub(super) fn is_namespace(&self, name: &str) -> bool {
         BUILT_IN_NAMESPACES.contains(&name)
-            || self.is_state_namespace(name)
+            || self.is_optional_namespace(name)
             || self.alias(name).is_some()
             || self.branch_instance().is_none() && !self.graph.indexes_named(name).is_empty()
     }
@@ -211,7 +250,12 @@ impl<'a> NameResolver<'a> {
                     .with_hint_text("add `versions: {range: [1, 3]}`"),
             ));
         }
-        if BUILT_IN_NAMESPACES.contains(&name) || self.is_state_namespace(name) {
+        if BUILT_IN_NAMESPACES.contains(&name) || self.is_optional_namespace(name) {
+            if ["source", ORIGIN_NAMESPACE].contains(&name)
+                && let Some(error) = self.grouped_away_error(name, span)
+            {
+                return Err(Some(error));
+            }
             return Ok(vec![name.to_owned()]);
         }
         if matches!(self.alias(name), Some(BranchAlias::Feedback(None))) {
@@ -225,6 +269,9 @@ impl<'a> NameResolver<'a> {
         }
         if self.has_uncertain_dependencies() {
             return Err(None);
+        }
+        if self.graph.ancestors(self.index)[first] {
+            return Err(self.grouped_away_error(name, span));
         }
         // An action is its own ancestor only in the resolver for a loop's `until`.
         if self.ancestors[self.index] {
@@ -271,6 +318,11 @@ impl<'a> NameResolver<'a> {
         let producer = self.producer(namespace);
         let (names, fallback_hint): (Vec<&str>, _) = match (namespace, producer) {
             ("workflow", _) => (vec!["name", "run_id"], "remove it"),
+            (ORIGIN_NAMESPACE, None) => (vec!["file", "row", "page", "chunk"], "remove it"),
+            (GROUP_NAMESPACE, None) if self.action.grouping.is_some() => {
+                (vec!["key", "count", "members"], "remove it")
+            }
+            (GROUP_NAMESPACE, None) => (vec!["key", "count"], "remove it"),
             ("version", _) => {
                 let version = self.version_variables.get("version").and_then(Value::as_object);
                 (version.into_iter().flat_map(Map::keys).map(String::as_str).collect(), "remove it")

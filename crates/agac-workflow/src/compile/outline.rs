@@ -24,7 +24,7 @@ pub fn outline_actions(workflow: &WorkflowConfig, findings: &[Finding]) -> Vec<A
     let levels = graph.levels();
     let outlines = workflow.actions.iter().enumerate().map(|(index, action)| ActionOutline {
         name: action.name.value.clone(),
-        kind: match action.work {
+        kind: match &action.work {
             WorkConfig::Llm(_) if action.work.agent().is_some() => "agent",
             WorkConfig::Llm(_) => "llm",
             WorkConfig::Tool(_) => "tool",
@@ -33,6 +33,7 @@ pub fn outline_actions(workflow: &WorkflowConfig, findings: &[Finding]) -> Vec<A
             WorkConfig::BuilderNode(_) => "node",
             WorkConfig::Route(_) => "route",
             WorkConfig::Join => "join",
+            WorkConfig::Operator(operator) => operator.kind(),
             WorkConfig::Upstream { .. } => "upstream",
             WorkConfig::Unknown => "unknown",
         },

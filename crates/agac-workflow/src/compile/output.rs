@@ -11,8 +11,10 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::graph::DependencyGraph;
-use crate::config::{ActionConfig, RawSchema, ReplyConfig, WorkConfig, WorkflowConfig};
-use crate::plan::{ExpectedReply, ReplySpec, Review, SchemaDispatch};
+use crate::config::{
+    ActionConfig, OperatorConfig, RawSchema, ReplyConfig, WorkConfig, WorkflowConfig,
+};
+use crate::plan::{ExpectedReply, FieldRef, PLAIN_ITEM_FIELD, ReplySpec, Review, SchemaDispatch};
 
 /// What is known of an action's output before the run.
 pub(super) struct DeclaredOutput {
@@ -27,7 +29,8 @@ pub(super) struct DeclaredOutput {
     pub(super) origins: Vec<OutputOrigin>,
 }
 
-/// An action that produces an output, which may appear under another action's name, or under its own.
+/// An action that produces an output, which may appear under another action's name, or under its
+/// own.
 #[derive(Clone, PartialEq)]
 pub(super) struct OutputOrigin {
     pub(super) name: String,
@@ -37,6 +40,8 @@ pub(super) struct OutputOrigin {
     /// The ids of the action's rules whose judges (models that test a rule) may see more fields
     /// than the action does.
     pub(super) rules_with_context: Vec<String>,
+    /// If the action is an `unnest`, its list, under every name that the list has.
+    pub(super) unnested_lists: Vec<FieldRef>,
 }
 
 impl OutputOrigin {
@@ -54,15 +59,50 @@ impl DeclaredOutput {
         self.field(name).is_some()
     }
 
+    /// Returns the schema of the value at a path of keys, if the output declares one.
+    pub(super) fn schema_at(&self, path: &[impl AsRef<str>]) -> Option<&Value> {
+        let (field, inner) = path.split_first()?;
+        let schema = &self.field(field.as_ref())?.schema;
+        inner.iter().try_fold(schema, |schema, key| schema.get("properties")?.get(key.as_ref()))
+    }
+
+    /// Describes an output with exactly these required fields.
+    fn with_fields<const N: usize>(fields: [(&str, Value); N]) -> Self {
+        let to_field =
+            |(name, schema): (&str, _)| SchemaField { name: name.into(), required: true, schema };
+        Self { fields: fields.map(to_field).into(), allows_extra_fields: false, ..Self::unknown() }
+    }
+
+    /// Describes the output of an `unnest` whose list has items of this schema.
+    fn for_list_item(item: &Value) -> Self {
+        let Some(properties) = item["properties"].as_object() else {
+            let is_plain_value = item["type"].as_str().is_some_and(|name| name != "object");
+            return if is_plain_value {
+                Self::with_fields([(PLAIN_ITEM_FIELD, item.clone())])
+            } else {
+                Self::unknown()
+            };
+        };
+        let required = item["required"].as_array().map_or(&[][..], Vec::as_slice);
+        let fields = properties.iter().map(|(name, schema)| SchemaField {
+            name: name.clone(),
+            required: required.iter().any(|listed| listed == name),
+            schema: schema.clone(),
+        });
+        Self {
+            fields: fields.collect(),
+            allows_extra_fields: item["additionalProperties"] == true,
+            ..Self::unknown()
+        }
+    }
+
     /// Returns an output of which nothing is known, so that any field may be read from it.
     fn unknown() -> Self {
         Self { reply: None, fields: Vec::new(), allows_extra_fields: true, origins: Vec::new() }
     }
 
     fn text_field(name: &str) -> Self {
-        let field =
-            SchemaField { name: name.into(), required: true, schema: json!({"type": "string"}) };
-        Self { fields: vec![field], allows_extra_fields: false, ..Self::unknown() }
+        Self::with_fields([(name, json!({"type": "string"}))])
     }
 
     fn for_review(review: &Review) -> Self {
@@ -141,6 +181,13 @@ pub(super) fn declared_outputs(
             let branches: Vec<_> = graph.needs(index).map(|need| &outputs[need]).collect();
             outputs[index] = DeclaredOutput::any_of(&branches);
         }
+        if let WorkConfig::Operator(OperatorConfig::Unnest { list }) = &graph.action(index).work {
+            let path: Vec<_> = list.value.trim().split('.').collect();
+            let producer = graph.indexes_named(path[0]).first();
+            if let Some(schema) = producer.and_then(|&other| outputs[other].schema_at(&path[1..])) {
+                outputs[index] = DeclaredOutput::for_list_item(&schema["items"]);
+            }
+        }
         // A malformed action may have lost fields, so reads of it are not reported.
         outputs[index].allows_extra_fields |= !graph.action(index).is_well_formed;
     }
@@ -179,7 +226,17 @@ impl SchemaCache<'_> {
             }
             WorkConfig::Review(review) => return Some(DeclaredOutput::for_review(review)),
             WorkConfig::Route(_) => return Some(DeclaredOutput::text_field("case")),
+            WorkConfig::Operator(OperatorConfig::Dedupe { .. }) => {
+                return Some(DeclaredOutput::with_fields([
+                    ("count", json!({"type": "integer"})),
+                    ("duplicates", json!({"type": "array", "items": {"type": "string"}})),
+                ]));
+            }
+            WorkConfig::Operator(OperatorConfig::Take { .. }) => {
+                return Some(DeclaredOutput::with_fields([("rank", json!({"type": "integer"}))]));
+            }
             WorkConfig::BuilderNode(_)
+            | WorkConfig::Operator(OperatorConfig::Unnest { .. })
             | WorkConfig::Join
             | WorkConfig::Upstream { .. }
             | WorkConfig::Unknown => return None,

@@ -102,7 +102,7 @@ impl<'a> ActionAssembler<'a> {
             .filter(|&need| config.flow.choosing_dependencies.contains(name_of(need)))
             .map(|need| self.ids[need])
             .collect();
-        let CompiledActionParts { guard, until, scope, work, checks } = parts;
+        let CompiledActionParts { guard, until, scope, work, checks, grouping } = parts;
         let mut action = Action {
             id: self.ids[index],
             name: config.name.value.clone(),
@@ -114,6 +114,10 @@ impl<'a> ActionAssembler<'a> {
             cond_edge_sources,
             cond_edge: config.flow.choice.clone(),
             granularity: granularity(config),
+            grouping,
+            row_set: None,
+            is_ordered_by_file_tool: false,
+            stopped_by: None,
             guard,
             until,
             required_verdicts: Vec::new(),

@@ -1,5 +1,5 @@
 //! Compiles an action's prompt template, and checks each value that it reads against what the
-//! action may see. The action's scope gains the fields and the seed data that the prompt needs.
+//! action may see. The action's scope gains the fields that the prompt needs.
 //!
 //! A read is *guarded* if the template first tests whether the value is there.
 //!
@@ -15,14 +15,13 @@ use serde_json::Value;
 
 use super::name_resolver::{NON_RECORD_NAMESPACES, NameResolver, ResolveResult};
 use super::references::add_reference;
-use super::scope::retain_used_seeds;
 use crate::config::PromptText;
-use crate::plan::{ContextScope, FieldRef, Guard, OnFalse};
+use crate::plan::{ContextScope, FieldRef, GROUP_NAMESPACE, Guard, OnFalse};
 
 pub(super) struct PromptCompiler<'a> {
     pub(super) resolver: &'a NameResolver<'a>,
     pub(super) guard: Option<&'a Guard>,
-    /// The action's scope, which gains what the prompt needs: fields, and the seed data in use.
+    /// The action's scope, which gains the fields that the prompt needs.
     pub(super) scope: &'a mut ContextScope,
     /// Whether the scope has all its references, with none left out after an error.
     pub(super) is_scope_complete: bool,
@@ -45,9 +44,6 @@ impl PromptCompiler<'_> {
             self.findings.extend(finding);
         }
         self.warn_if_record_is_unseen(&reads);
-
-        let seed_reads = reads.iter().filter(|read| read.path[0] == "seed");
-        retain_used_seeds(self.resolver, self.scope, seed_reads.map(|read| read.path.get(1)));
         Some(prompt.with_globals(self.resolver.version_variables.clone()))
     }
 
@@ -68,7 +64,7 @@ impl PromptCompiler<'_> {
                 }
                 // A prompt that several actions share may test for what only some of them have, so
                 // a guarded read is never an error.
-                Err(Some(finding)) if read.is_guarded => {
+                Err(Some(finding)) if read.is_guarded && !self.is_about_groups(&finding) => {
                     if finding.code == Code::UnknownField {
                         self.findings.push(finding.into_warning());
                     }
@@ -80,6 +76,11 @@ impl PromptCompiler<'_> {
                 }
             }
         }
+    }
+
+    /// Whether `finding` says that a group has no such value, so that a test for it always fails.
+    fn is_about_groups(&self, finding: &Finding) -> bool {
+        finding.code == Code::NotInScope && self.resolver.works_on_groups()
     }
 
     /// Warns if nothing of the record reaches the model by the prompt, the context or an
@@ -94,12 +95,25 @@ impl PromptCompiler<'_> {
         let has_attachments =
             action.model.as_ref().is_some_and(|model| !model.attachments.is_empty());
         let sees_record = self.scope.sends_context || reads_record || has_attachments;
-        if action.is_well_formed && self.is_scope_complete && !action.is_run_level && !sees_record {
-            let message = format!("action `{}` is shown nothing of the record", action.base_name());
-            let hint = "name a field in its prompt, or add `context_scope: {observe: [source.*]}`";
-            let finding = Code::NoInput.error_at(&action.name.span, message);
-            self.findings.push(finding.with_hint_text(hint).into_warning());
+        if !action.is_well_formed || !self.is_scope_complete || action.is_run_level {
+            return;
         }
+        let (unseen, hint) = if action.grouping.is_some() && !action.scope.is_explicit {
+            (
+                "its group's members",
+                "list their fields under `context_scope.observe`, or write `observe: []` there",
+            )
+        } else if !sees_record {
+            (
+                "the record",
+                "name a field in its prompt, or add `context_scope: {observe: [source.*]}`",
+            )
+        } else {
+            return;
+        };
+        let message = format!("action `{}` is shown nothing of {unseen}", action.base_name());
+        let finding = Code::NoInput.error_at(&action.name.span, message);
+        self.findings.push(finding.with_hint_text(hint).into_warning());
     }
 
     fn check_read(&mut self, read: &TemplateRead, span: &Span) -> ResolveResult<()> {
@@ -109,6 +123,9 @@ impl PromptCompiler<'_> {
             return Ok(());
         }
         self.resolver.check_path(&read.path, span)?;
+        if self.resolver.action.grouping.is_some() && self.resolver.is_record_namespace(namespace) {
+            return self.check_group_read(read, span).map_err(Some);
+        }
         self.record_optional_field(read);
         if self
             .resolver
@@ -131,6 +148,27 @@ impl PromptCompiler<'_> {
             _ => self.ensure_in_scope(read, span)?,
         }
         Ok(())
+    }
+
+    /// Checks that the prompt of an action with `group_by` reads the group, and no single member.
+    fn check_group_read(&self, read: &TemplateRead, span: &Span) -> Result<(), Finding> {
+        let written = read.path.join(".");
+        let (message, hint) = if read.path[0] != GROUP_NAMESPACE {
+            (
+                format!("`{written}` belongs to one member, and the prompt is for a whole group"),
+                format!("list `{written}` under `observe`, or loop over `group.members`"),
+            )
+        } else if read.path.get(1).is_some_and(|field| field == "members")
+            && !self.resolver.action.scope.is_explicit
+        {
+            (
+                "`group.members` has no fields, since the action lists none".to_owned(),
+                "list the members' fields under `context_scope.passthrough`".to_owned(),
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Code::NotInScope.error_at(span, message).with_hint(hint))
     }
 
     /// Records a field that the prompt allows to be missing, unless an explicit `observe` lists it.

@@ -80,3 +80,15 @@ pub(super) fn dropped_but_read_error(
         .error_at(&field.span, message)
         .with_hint(format!("take it out of {reader} or of `drop`"))
 }
+
+pub(super) fn new_reference(namespace: &str, path: &[String]) -> FieldRef {
+    FieldRef { namespace: namespace.to_owned(), path: path.to_vec(), default: None }
+}
+
+/// Splits `namespace.field` at its dots. The namespace stays as it is written, and is not resolved.
+pub(super) fn parse_reference(text: &str) -> FieldRef {
+    let mut path: Vec<_> = text.trim().split('.').map(str::to_owned).collect();
+    let namespace = path.remove(0);
+    path.pop_if(|last| last == "*");
+    FieldRef { namespace, path, default: None }
+}

@@ -28,10 +28,8 @@ pub(super) fn compile(
 
 /// Returns the schema of the field at `path`, if its action has one.
 fn field_schema<'a>(resolver: &NameResolver<'a>, path: &[String]) -> Option<&'a Value> {
-    let [action, field, inner @ ..] = path else { return None };
-    let (_, output) = resolver.producer(action)?;
-    let schema = &output.field(field)?.schema;
-    inner.iter().try_fold(schema, |schema, key| schema.get("properties")?.get(key))
+    let (_, output) = resolver.producer(path.first()?)?;
+    output.schema_at(&path[1..])
 }
 
 /// Checks that the field is text and that its `enum` allows each case. Also reports `enum` values

@@ -3,6 +3,7 @@
 //! handles the fields that it drops.
 
 use agac_base::diagnostic::{Code, FindingSeverity, Findings, SpannedText};
+use agac_lang::template::PromptTemplate;
 use serde_json::Value;
 
 use super::name_resolver::{NON_RECORD_NAMESPACES, NameResolver};
@@ -91,7 +92,7 @@ pub(super) fn compile_attachments(
 
 /// Keeps only the seed data in use, so that editing other seed files redoes nothing. `prompt_reads`
 /// are the names of the seeds that a prompt reads, where `None` means that it reads every seed.
-pub(super) fn retain_used_seeds<'a>(
+fn retain_used_seeds<'a>(
     resolver: &NameResolver,
     scope: &mut ContextScope,
     prompt_reads: impl Iterator<Item = Option<&'a String>>,
@@ -111,4 +112,15 @@ pub(super) fn retain_used_seeds<'a>(
 /// Keeps only the seed data that an action without a prompt observes.
 pub(super) fn retain_observed_seeds(resolver: &NameResolver, scope: &mut ContextScope) {
     retain_used_seeds(resolver, scope, std::iter::empty());
+}
+
+/// Keeps only the seed data that is observed, or that one of the action's prompts reads.
+pub(super) fn retain_seeds_of_prompts(
+    resolver: &NameResolver,
+    scope: &mut ContextScope,
+    prompts: &[&PromptTemplate],
+) {
+    let reads: Vec<_> = prompts.iter().flat_map(|prompt| prompt.reads()).collect();
+    let seed_reads = reads.iter().filter(|read| read.path[0] == "seed");
+    retain_used_seeds(resolver, scope, seed_reads.map(|read| read.path.get(1)));
 }

@@ -2,6 +2,7 @@
 //! that a run-level action, which runs once for the whole run, reads no field of a record.
 
 use agac_base::diagnostic::{Code, Findings};
+use agac_lang::template::PromptTemplate;
 
 use super::name_resolver::{NON_RECORD_NAMESPACES, NameResolver};
 use crate::plan::{ActionWork, ContextScope, FieldRef, Guard};
@@ -11,6 +12,7 @@ pub(super) fn collect_state_reads(
     resolver: &NameResolver,
     guard: Option<&Guard>,
     work: &ActionWork,
+    prompts: &[&PromptTemplate],
     scope: &mut ContextScope,
     findings: &mut Findings,
 ) {
@@ -18,7 +20,7 @@ pub(super) fn collect_state_reads(
     if action.is_run_level {
         check_reads_no_record(resolver, scope, findings);
     }
-    scope.state_keys = state_keys(resolver, guard, work, scope);
+    scope.state_keys = state_keys(resolver, guard, work, prompts, scope);
     if !scope.state_keys.is_empty() && !resolver.has_state() {
         let message = format!("`{}` reads `state`, but the workflow has none", action.base_name());
         let hint = "give the workflow a `state:` with the initial values";
@@ -45,6 +47,7 @@ fn state_keys(
     resolver: &NameResolver,
     guard: Option<&Guard>,
     work: &ActionWork,
+    prompts: &[&PromptTemplate],
     scope: &ContextScope,
 ) -> Vec<Option<String>> {
     let mut keys = Vec::new();
@@ -53,14 +56,11 @@ fn state_keys(
             keys.push(key.cloned());
         }
     };
-    match work {
-        ActionWork::Llm(llm) => {
-            for read in llm.prompt.reads() {
-                add_read(&read.path[0], read.path.get(1));
-            }
-        }
-        ActionWork::Route(route) => add_read(&route.field_path[0], route.field_path.get(1)),
-        _ => {}
+    for read in prompts.iter().flat_map(|prompt| prompt.reads()) {
+        add_read(&read.path[0], read.path.get(1));
+    }
+    if let ActionWork::Route(route) = work {
+        add_read(&route.field_path[0], route.field_path.get(1));
     }
     for path in guard.map(Guard::field_paths).unwrap_or_default() {
         add_read(&path[0], path.get(1));

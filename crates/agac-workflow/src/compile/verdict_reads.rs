@@ -59,15 +59,11 @@ impl<'a> VerdictReadDetector<'a> {
     /// Whether the action's guard or route, or the `until` of the loop that it ends, reads `field`.
     fn is_read_by_condition(&self, action: &Action, field: &str) -> bool {
         let mut paths = action.guard.as_ref().map(Guard::field_paths).unwrap_or_default();
-        match &action.work {
-            ActionWork::Route(route) => paths.push(&route.field_path),
-            ActionWork::Join => {
-                let results = action.needs.iter().map(|&need| &self.plan.actions[need]);
-                let conditions = results.filter_map(|result| result.until.as_ref());
-                paths
-                    .extend(conditions.flat_map(|until| until.fields()).map(|read| &read.path[..]));
-            }
-            _ => {}
+        paths.extend(action.key_paths().into_iter().map(Vec::as_slice));
+        if let ActionWork::Join = action.work {
+            let results = action.needs.iter().map(|&need| &self.plan.actions[need]);
+            let conditions = results.filter_map(|result| result.until.as_ref());
+            paths.extend(conditions.flat_map(|until| until.fields()).map(|read| &read.path[..]));
         }
         // A bare namespace only shows whether its action was skipped.
         let is_named =

@@ -235,11 +235,12 @@ impl<'a> VerdictReach<'a> {
     }
 
     /// Extends `wanted` with the actions that a record must go through to reach a wanted action. A
-    /// file tool blocks the path unless the verdict has been read above it, since the tool would
-    /// mix the record with those that passed.
+    /// file tool or an operator on sets blocks the path unless the verdict has been read above it,
+    /// since it would mix the record with those that passed.
     fn actions_leading_to(&self, mut wanted: Vec<bool>) -> Vec<bool> {
         for action in self.plan.actions.iter().rev() {
-            wanted[action.id] &= action.file_tool().is_none() || self.has_been_read[action.id];
+            let combines_records = action.file_tool().is_some() || action.is_set_operator();
+            wanted[action.id] &= !combines_records || self.has_been_read[action.id];
             for &need in &action.needs {
                 wanted[need] |= wanted[action.id];
             }

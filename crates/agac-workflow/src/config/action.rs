@@ -15,6 +15,7 @@ use super::model;
 use super::model::ModelConfig;
 use super::reader::{ActionHeader, ActionReader, SettingLayers};
 use super::scope::ScopeConfig;
+use super::sets::GroupingConfig;
 use super::versions::ActionVersion;
 use super::yaml_node::YamlNode;
 use crate::plan::{MaxFailed, OnEmpty, OutputFormat, QUEUE_NAME_HINT, is_valid_queue_name};
@@ -37,6 +38,7 @@ pub struct ActionConfig {
     pub work: WorkConfig,
     /// Whether it has `granularity: run`, and so runs once and not for each record.
     pub is_run_level: bool,
+    pub grouping: Option<GroupingConfig>,
     /// The model settings of a model action, or of a tool whose checks ask a model.
     pub model: Option<ModelConfig>,
     pub checks: ChecksConfig,
@@ -70,6 +72,7 @@ impl ActionConfig {
             scope: ScopeConfig::default(),
             work,
             is_run_level: false,
+            grouping: None,
             model: None,
             checks: ChecksConfig::default(),
             chunking: Chunking::default(),
@@ -116,9 +119,18 @@ impl ActionConfig {
             || pieces.iter().chain([&self.name]).any(|text| text.span.contains(span))
     }
 
-    /// Returns whether a `route`, `join` or `loop` entry generated this action.
+    /// Returns whether a flow entry, such as a `route`, generated this action.
     pub(crate) fn is_flow_generated(&self) -> bool {
-        matches!(self.work, WorkConfig::Route(_) | WorkConfig::Join)
+        matches!(self.work, WorkConfig::Route(_) | WorkConfig::Join | WorkConfig::Operator(_))
+    }
+
+    /// Returns the fields by which the action unnests, compares, groups or sorts records.
+    pub(crate) fn key_fields(&self) -> Vec<&SpannedText> {
+        match (&self.work, &self.grouping) {
+            (WorkConfig::Operator(operator), _) => operator.fields(),
+            (_, Some(grouping)) => grouping.fields(),
+            _ => Vec::new(),
+        }
     }
 
     /// Returns the error for reading this action from the workflow, if it is private to its branch
@@ -150,6 +162,7 @@ impl ActionReader<'_> {
         }
         let chunking = self.read_chunking(layers);
         let work = self.read_work(layers, &header);
+        let grouping = self.read_grouping(node, &header, &work);
         let max_failed =
             self.findings.ok_or_report(read_max_failed(layers, &header, &work)).flatten();
         let checks = self.read_checks(layers, &header, &work);
@@ -167,6 +180,7 @@ impl ActionReader<'_> {
             guard,
             scope,
             is_run_level,
+            grouping,
             model,
             checks,
             chunking,
@@ -216,15 +230,16 @@ fn read_record_concurrency(layers: &SettingLayers, work: &WorkConfig) -> Option<
     }
 }
 
-/// Reads `max_failed`. It applies only to a tool with `granularity: file`, so other actions ignore
-/// an inherited value.
+/// Reads `max_failed`. It applies only to a tool with `granularity: file` and to an action with
+/// `group_by`, so other actions ignore an inherited value.
 fn read_max_failed(
     layers: &SettingLayers,
     action: &ActionHeader,
     work: &WorkConfig,
 ) -> Result<Option<MaxFailed>, Finding> {
     let Some(written) = layers.merged.text_at("max_failed") else { return Ok(None) };
-    if matches!(work, WorkConfig::Tool(tool) if tool.is_per_file) {
+    let is_file_tool = matches!(work, WorkConfig::Tool(tool) if tool.is_per_file);
+    if is_file_tool || layers.merged.get("group_by").is_some() {
         return written.value.parse::<MaxFailed>().map(Some).map_err(|error| {
             Code::InvalidValue
                 .error_at(&written.span, error.to_string())
@@ -232,9 +247,10 @@ fn read_max_failed(
         });
     }
     if layers.own.get("max_failed").is_some() && action.is_well_formed {
+        let message = "only a tool with `granularity: file` or a `group_by` takes `max_failed`";
         return Err(Code::Incompatible
-            .error_at(&written.span, "only a tool with `granularity: file` takes `max_failed`")
-            .with_hint_text("move it to the file tool that makes the aggregate"));
+            .error_at(&written.span, message)
+            .with_hint_text("move it to the action that combines the records"));
     }
     Ok(None)
 }

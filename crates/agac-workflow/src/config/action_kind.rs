@@ -13,6 +13,7 @@ use super::mcp;
 use super::mcp::McpActionConfig;
 use super::reader::{ActionHeader, ActionReader, SettingLayers};
 use super::reply::ReplyConfig;
+use super::sets::OperatorConfig;
 use super::tool::ToolConfig;
 use crate::plan::{BuilderCallback, Review};
 
@@ -29,6 +30,8 @@ pub enum WorkConfig {
     /// The action that ends a `join` or a `loop`. It outputs the result of the last dependency that
     /// the record went through.
     Join,
+    /// The action of an `unnest`, `dedupe` or `take` entry.
+    Operator(OperatorConfig),
     /// A placeholder for the action of this name in another workflow.
     Upstream {
         workflow: String,

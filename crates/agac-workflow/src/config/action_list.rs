@@ -155,9 +155,9 @@ impl<'a> ActionList<'a> {
             output_format: read_output_format(merged),
             ..ActionConfig::new(name, work)
         };
-        // A router or a TypeScript node may read the input directly, and must then get the same
-        // rows as other actions.
-        if matches!(action.work, WorkConfig::Route(_) | WorkConfig::BuilderNode(_)) {
+        // Any of these may read the input directly, and must then get the same rows as other
+        // actions.
+        if !matches!(action.work, WorkConfig::Join | WorkConfig::Upstream { .. }) {
             action.record_limit = merged.count_at("record_limit");
             action.file_limit = merged.count_at("file_limit");
             action.chunking = self.reader.read_chunking(&SettingLayers {

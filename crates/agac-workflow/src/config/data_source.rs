@@ -39,6 +39,7 @@ pub(super) fn read(
     let mut source = DataSource::from_folder(workflow.io_dir.join("staging"));
     source.generated_folders = GENERATED_FOLDERS.map(|name| workflow.io_dir.join(name)).into();
     let Some(node) = node else { return source };
+    source.key_columns = node.strings_at("key");
     let shorthand = node.text().filter(|text| !text.value.eq_ignore_ascii_case("staging"));
     let folder = shorthand.or_else(|| node.text_at("folder"));
     let kind = node.lowercase_at("type");
@@ -147,7 +148,7 @@ fn report_ineffective_keys(node: &YamlNode, kind: Option<&str>, findings: &mut F
         let hint = match kind {
             Some("database") => continue,
             _ if ["connection", "sql"].contains(&name) => "remove it; agac reads no database",
-            Some("api") if name == "rows" || API_KEYS.contains(&name) => continue,
+            Some("api") if ["rows", "key"].contains(&name) || API_KEYS.contains(&name) => continue,
             Some("api") => "remove it; an API's answer is read as JSON",
             _ if API_KEYS.contains(&name) => "add `type: api`, or remove it",
             Some("staging") if name == "folder" => "write `type: local`, or remove it",

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::action::ActionConfig;
 use super::action_kind::WorkConfig;
 use super::flow::FlowGate;
+use super::sets::OperatorConfig;
 use super::workflow::WorkflowConfig;
 
 pub fn expanded_workflow_json(workflow: &WorkflowConfig) -> Value {
@@ -75,11 +76,25 @@ fn expanded_action_json(action: &ActionConfig) -> Map<String, Value> {
             );
         }
         WorkConfig::BuilderNode(_) => set("kind", "node".into()),
+        WorkConfig::Operator(operator) => set(operator.kind(), operator_json(operator)),
         WorkConfig::Join => set("kind", "join".into()),
         WorkConfig::Upstream { workflow, .. } => set("upstream", json!(workflow)),
         WorkConfig::Tool(_) | WorkConfig::Mcp(_) | WorkConfig::Review(_) | WorkConfig::Unknown => {}
     }
     keys
+}
+
+fn operator_json(operator: &OperatorConfig) -> Value {
+    let fields: Vec<_> = operator.fields().iter().map(|field| &field.value).collect();
+    match operator {
+        OperatorConfig::Unnest { list } => json!({"of": list.value}),
+        OperatorConfig::Dedupe { ignored, .. } => json!({"on": fields, "ignore": ignored.names()}),
+        OperatorConfig::Take { count, order_by, per } => {
+            let per: Vec<_> = per.iter().map(|field| &field.value).collect();
+            let order_by: Vec<_> = order_by.iter().map(ToString::to_string).collect();
+            json!({"count": count, "order_by": order_by, "per": per})
+        }
+    }
 }
 
 /// Formats a value as YAML that reads back the same under the rules of both YAML 1.1 and 1.2.

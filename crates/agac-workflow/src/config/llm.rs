@@ -18,6 +18,8 @@ pub struct LlmConfig {
     pub reply: ReplyConfig,
     /// Whether each rendered prompt is printed.
     pub prompt_debug: bool,
+    /// Whether it has `reuse: request`.
+    pub shares_answers: bool,
     pub agent: Option<AgentConfig>,
 }
 
@@ -46,6 +48,7 @@ impl ActionReader<'_> {
             prompt,
             reply,
             prompt_debug: node.flag_at("prompt_debug") == Some(true),
+            shares_answers: node.lowercase_at("reuse").as_deref() == Some("request"),
             agent: None,
         }
     }
@@ -65,6 +68,12 @@ impl ActionReader<'_> {
         } else if node.flag_at("json_mode") == Some(false) {
             llm.reply = self.read_json_reply(node);
         }
+        if let Some(reuse) = layers.own.get("reuse").filter(|_| llm.shares_answers) {
+            let message = "an agent's tools act for one record, so it shares no answer";
+            let finding = Code::Incompatible.error_at(&reuse.span, message);
+            self.findings.push(finding.with_hint_text("remove `reuse`, or `dedupe` the records"));
+        }
+        llm.shares_answers = false;
         llm.agent = Some(self.read_agent_block(layers, action));
         llm
     }

@@ -175,7 +175,13 @@ impl ShapeChecker<'_> {
                 "a workflow file takes `defaults`, and agent_actions.yml `default_agent_config`"
                     .into()
             }
-            _ if is_among(keys::ACTION_ONLY_KEYS) => {
+            _ if name == "guard" && names.contains(&"where") => "write `where`".into(),
+            _ if name == "name"
+                && ["unnest", "dedupe", "take"].iter().any(|key| names.contains(key)) =>
+            {
+                "remove it, and name the entry as in `take: best`".into()
+            }
+            _ if is_among(keys::ACTION_ONLY_KEYS) || is_among(keys::GROUPING_KEYS) => {
                 format!("`{name}` goes directly on each action")
             }
             _ if is_among(keys::DEFAULTS_ONLY_KEYS) => format!("`{name}` goes under `defaults`"),

@@ -105,6 +105,18 @@ fn unquoted_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// Makes the `prompt` of `block` plain text, so that its tags are not rendered now. A reference to
+/// a stored prompt is rendered if its name has a tag.
+fn keep_prompt_tags(block: &mut YamlNode) {
+    if let Some(prompt) = block.entries_mut().and_then(|entries| entries.get_mut("prompt"))
+        && let YamlKind::Deferred(text) = &prompt.value.kind
+        && (prompts::parse_reference(text).is_none()
+            || !text.split(' ').next().is_some_and(|word| word.contains("{{")))
+    {
+        prompt.value.kind = YamlKind::Text(text.clone());
+    }
+}
+
 /// Fills a version's values into an action. The tags of an inline prompt are left for each record.
 /// Returns false if a tag could not be rendered. It stops early once `expanded_size` is past its
 /// limit.
@@ -115,12 +127,9 @@ pub(super) fn apply(
     expanded_size: &mut ExpandedSize,
     findings: &mut Findings,
 ) -> bool {
-    if let Some(prompt) = action.entries_mut().and_then(|entries| entries.get_mut("prompt"))
-        && let YamlKind::Deferred(text) = &prompt.value.kind
-        && (prompts::parse_reference(text).is_none()
-            || !text.split(' ').next().is_some_and(|word| word.contains("{{")))
-    {
-        prompt.value.kind = YamlKind::Text(text.clone());
+    keep_prompt_tags(action);
+    if let Some(fold) = action.entries_mut().and_then(|entries| entries.get_mut("fold")) {
+        keep_prompt_tags(&mut fold.value);
     }
     let variables = version.map(ActionVersion::variables).unwrap_or_default();
     let mut is_well_formed = true;

@@ -128,6 +128,9 @@ impl InputReferenceCollector {
             };
             self.add_dotted_path(&route.on, requirement);
         }
+        for field in config.key_fields() {
+            self.add_dotted_path(field, FieldRequirement::Sometimes);
+        }
         let text = match &config.flow.gate {
             Some(FlowGate::NextRound { after }) => {
                 configs.get(after.as_str()).and_then(|result| result.flow.until.as_ref())

@@ -18,6 +18,7 @@ use super::max_failed::MaxFailed;
 use super::review::Review;
 use super::sandbox::MockScript;
 use super::scope::ContextScope;
+use super::sets::{FieldPath, Grouping, SortField};
 use super::state::{CondEdge, StatePatcher, StateValues};
 use super::verdict::RequiredVerdict;
 use super::work::{ActionWork, LlmAction, ReplySpec, ToolAction};
@@ -47,6 +48,16 @@ pub struct Action {
     pub cond_edge_sources: Vec<ActionId>,
     pub cond_edge: Option<CondEdge>,
     pub granularity: Granularity,
+    pub grouping: Option<Grouping>,
+    /// The action whose groups are the rows that this action works on, or `None` for the input. It
+    /// is the first of the actions that share those groups.
+    pub row_set: Option<ActionId>,
+    /// Whether a file tool sets the order of the action's records: the action is one, or depends on
+    /// one with no `group_by` in between.
+    pub is_ordered_by_file_tool: bool,
+    /// The `take` that alone needs this action's records, and ends its work on having enough. A
+    /// `take` that can end early names itself.
+    pub stopped_by: Option<ActionId>,
     pub guard: Option<Guard>,
     /// The condition on which a record leaves its loop after this action. Only the `result` action
     /// of a loop's round has one.
@@ -62,7 +73,7 @@ pub struct Action {
     pub on_empty: OnEmpty,
     pub record_limit: Option<u64>,
     pub file_limit: Option<u64>,
-    /// How many failed records a file tool's results may leave out. `None` allows none.
+    /// How many failed records a group or a file tool's result may leave out. `None` allows none.
     pub max_failed: Option<MaxFailed>,
     pub record_concurrency: Option<usize>,
     /// The queue of the workers that get the action's tasks in a distributed run.
@@ -139,7 +150,47 @@ impl Action {
 
     /// Whether one record's outcome depends on other records.
     pub fn depends_on_many_records(&self) -> bool {
-        self.granularity != Granularity::Record
+        self.granularity != Granularity::Record || self.is_set_operator()
+    }
+
+    /// Whether the action needs the records of all input files before it can decide on one.
+    pub fn is_set_operator(&self) -> bool {
+        self.grouping.is_some() || self.selects_records()
+    }
+
+    /// Whether the action keeps some of its records, chosen by comparison with the others.
+    pub fn selects_records(&self) -> bool {
+        matches!(self.work, ActionWork::Dedupe(_) | ActionWork::Take(_))
+    }
+
+    /// Returns the fields by which the action routes, unnests, compares, groups or sorts records.
+    pub fn key_paths(&self) -> Vec<&FieldPath> {
+        let (fields, order_by): (&[FieldPath], &[SortField]) = match (&self.work, &self.grouping) {
+            (ActionWork::Route(route), _) => return vec![&route.field_path],
+            (ActionWork::Unnest(list), _) => return vec![list],
+            (ActionWork::Dedupe(dedupe), _) => (&dedupe.fields, &[]),
+            (ActionWork::Take(take), _) => (&take.per, &take.order_by),
+            (_, Some(grouping)) => (&grouping.fields, &grouping.order_by),
+            _ => return Vec::new(),
+        };
+        fields.iter().chain(order_by.iter().map(|sort| &sort.path)).collect()
+    }
+
+    /// Whether the action's scope, conditions or keys name a field of this namespace.
+    pub fn reads_namespace(&self, name: &str) -> bool {
+        self.named_fields().any(|(namespace, _)| namespace == name)
+    }
+
+    /// Returns the namespace and path of each field that the scope, conditions or keys name.
+    pub(crate) fn named_fields(&self) -> impl Iterator<Item = (&String, &[String])> {
+        let scope = &self.scope;
+        let references = scope.observe.iter().chain(&scope.passthrough).chain(&scope.attachments);
+        let tested = self.guard.iter().flat_map(Guard::field_paths);
+        let loop_fields = self.until.iter().flat_map(Expr::fields).map(|field| &field.path[..]);
+        let paths =
+            tested.chain(loop_fields).chain(self.key_paths().into_iter().map(Vec::as_slice));
+        let listed = references.map(|reference| (&reference.namespace, &reference.path[..]));
+        listed.chain(paths.filter_map(<[_]>::split_first))
     }
 
     /// Returns the time limit on a function that is given one record.
@@ -201,16 +252,10 @@ impl Action {
 
     /// Whether the action may read a field of the input row.
     pub(super) fn reads_input(&self) -> bool {
-        let scope = &self.scope;
-        let mut references =
-            scope.observe.iter().chain(&scope.passthrough).chain(&scope.attachments);
-        references.any(|reference| reference.namespace == "source")
-            || !scope.per_record_seeds.is_empty()
-            || matches!(&self.work, ActionWork::Route(route) if route.field_path[0] == "source")
-            || self.guard.as_ref().is_some_and(|guard| {
-                matches!(guard.condition, GuardCondition::Function { .. }) && !self.is_run_level()
-                    || guard.field_paths().iter().any(|path| path[0] == "source")
-            })
+        let condition = self.guard.as_ref().map(|guard| &guard.condition);
+        self.reads_namespace("source")
+            || !self.scope.per_record_seeds.is_empty()
+            || matches!(condition, Some(GuardCondition::Function { .. })) && !self.is_run_level()
     }
 }
 

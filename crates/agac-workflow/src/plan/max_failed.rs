@@ -22,6 +22,16 @@ impl MaxFailed {
             Self::Fraction(max) => failed == 0 || failed as f64 / total as f64 <= max,
         }
     }
+
+    /// Whether a group may go without `own` of its `size` records. `keyless` of all the `total`
+    /// records failed before they had a key, so any of those may belong to it too.
+    pub fn allows_in_group(self, own: u64, size: u64, keyless: u64, total: u64) -> bool {
+        let share = |failed: u64, of: u64| failed as f64 / of.max(1) as f64;
+        match self {
+            Self::Count(max) => own + keyless <= max,
+            Self::Fraction(max) => share(own, size) + share(keyless, total) <= max,
+        }
+    }
 }
 
 impl FromStr for MaxFailed {

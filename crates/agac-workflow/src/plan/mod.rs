@@ -17,6 +17,7 @@ mod review;
 mod sandbox;
 mod scope;
 mod seed;
+mod sets;
 mod state;
 mod verdict;
 pub mod withheld;
@@ -41,6 +42,10 @@ pub use self::sandbox::{
 };
 pub use self::scope::ContextScope;
 pub use self::seed::{PerRecordSeed, Seed, Seeds, seeds_as_json};
+pub use self::sets::{
+    Dedupe, FieldPath, Fold, GROUP_NAMESPACE, Grouping, IgnoredDifferences, ORIGIN_NAMESPACE,
+    PLAIN_ITEM_FIELD, SortField, Take, reads_members,
+};
 pub use self::state::{BuilderCallback, CondEdge, StatePatcher, StateValues};
 pub use self::verdict::{RequiredVerdict, VerdictKind};
 pub use self::work::{

@@ -18,6 +18,8 @@ pub struct WithheldData {
     pub seed_files: Vec<PathBuf>,
     /// The dropped fields that no schema declares, so that only a record can show a misspelling.
     pub(crate) undeclared_drops: Vec<FieldRef>,
+    /// Each namespace that holds an item of a list in the input row, with the path of that list.
+    pub unnested_input_lists: Vec<(String, Vec<String>)>,
 }
 
 /// The `detail` in another action's verdict, which may quote a field that is held back.

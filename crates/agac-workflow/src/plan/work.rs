@@ -12,6 +12,7 @@ use super::agent::AgentSpec;
 use super::function::PythonFunction;
 use super::mcp::McpAction;
 use super::review::Review;
+use super::sets::{Dedupe, FieldPath, Take};
 use super::state::StatePatcher;
 
 /// What an action does with a record.
@@ -27,9 +28,17 @@ pub enum ActionWork {
     Join,
     /// Hands on the namespace of its own name, which its rows bring from another workflow.
     Upstream,
+    /// Splits a record into one for each item of the list in this field.
+    Unnest(FieldPath),
+    Dedupe(Dedupe),
+    Take(Take),
 }
 
 impl ActionWork {
+    pub(crate) fn prompt(&self) -> Option<&PromptTemplate> {
+        if let Self::Llm(llm) = self { Some(&llm.prompt) } else { None }
+    }
+
     /// Returns the name of this kind of action, as users see it.
     pub fn kind(&self) -> &'static str {
         match self {
@@ -42,6 +51,9 @@ impl ActionWork {
             Self::Route(_) => "route",
             Self::Join => "join",
             Self::Upstream => "upstream",
+            Self::Unnest(_) => "unnest",
+            Self::Dedupe(_) => "dedupe",
+            Self::Take(_) => "take",
         }
     }
 }
@@ -74,6 +86,8 @@ pub struct LlmAction {
     pub dispatched_functions: Vec<PythonFunction>,
     pub reply: ReplySpec,
     pub prompt_debug: bool,
+    /// Whether equal requests share one answer, as `reuse: request` asks.
+    pub shares_answers: bool,
     pub agent: Option<AgentSpec>,
 }
 

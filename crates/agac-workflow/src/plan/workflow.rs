@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::action::{Action, ActionId};
 use super::function::PythonFunction;
 use super::sandbox::Sandbox;
+use super::sets::ORIGIN_NAMESPACE;
 use super::state::StateValues;
 
 /// A checked workflow, ready to run.
@@ -69,6 +70,19 @@ impl Plan {
             }
         }
         is_ancestor
+    }
+
+    /// Whether all the actions cut documents alike. If not, they share their equal chunks, which
+    /// then have no one number.
+    pub fn has_one_chunk_setting(&self) -> bool {
+        let sources = self.input_sources.iter();
+        sources.filter(|source| matches!(source, InputSource::Files(_))).count() <= 1
+    }
+
+    /// Whether any action reads where its records come from.
+    pub fn reads_origin(&self) -> bool {
+        self.actions.iter().all(|action| action.name != ORIGIN_NAMESPACE)
+            && self.actions.iter().any(|action| action.reads_namespace(ORIGIN_NAMESPACE))
     }
 
     /// Whether any action reads or changes the run's state.

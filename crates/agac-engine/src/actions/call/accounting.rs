@@ -66,6 +66,7 @@ pub(super) async fn charge_and_store<S: SlotProvider, Slot>(
     let call = &mut prepared.call;
     let stored = StoredCall {
         id: prepared.id,
+        request: prepared.request_digest,
         created_at: Timestamp::now(),
         action: call.action.name.clone(),
         attempt: call.attempt,
@@ -124,6 +125,7 @@ impl CallCache<'_> {
         };
         let stored = StoredCall {
             id,
+            request: None,
             created_at: Timestamp::now(),
             action: action.name.clone(),
             attempt: 1,

@@ -90,7 +90,9 @@ fn report_uncached_call<S>(
     unanswered: &UnansweredCall,
 ) {
     let call = &mut prepared.call;
-    let text = if unanswered.is_in_open_batch {
+    let is_counted =
+        call.shares_answers() && !cache.forecast_calls.borrow_mut().insert(prepared.id);
+    let text = if unanswered.is_in_open_batch || is_counted {
         None
     } else {
         Some(mem::take(&mut call.prompt) + &call.context)
@@ -117,9 +119,10 @@ fn check_batch_attempts(model: &Model, unanswered: UnansweredCall) -> Result<(),
 }
 
 fn queue_for_batch<S>(cache: &CallCache, prepared: &mut PreparedCall<S>) {
-    let PreparedCall { call, request, id, .. } = prepared;
+    let PreparedCall { call, request, request_digest, id, .. } = prepared;
     cache.writer.queue_batch_request(NewOutboxRequest {
         id: *id,
+        request: *request_digest,
         action: call.action.name.clone(),
         account: BatchAccount::from_client(call.client),
         attempt: call.attempt,
@@ -176,7 +179,7 @@ async fn send_via_worker<'a, S: SlotProvider>(
     workers: &Coordinator<'_>,
     chunk_guard: &Cell<Option<ChunkGuard>>,
 ) -> Result<(ModelAnswer, BudgetedSlot<'a, S>), CallError> {
-    let PreparedCall { call, request, id, budgeted } = prepared;
+    let PreparedCall { call, request, id, budgeted, .. } = prepared;
     let is_chat = call.chat.is_some();
     let model_index =
         call.action.models().position(|model| model == call.model).unwrap_or(usize::MAX);

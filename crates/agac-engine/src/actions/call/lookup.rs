@@ -1,10 +1,12 @@
 //! The first step of a call: finds a stored answer by its key. Nothing here writes or sends.
 
+use agac_base::digest::Digest;
 use agac_llm::{ModelAnswer, ModelRequest};
 use agac_store::record::{CallId, InvocationId};
 use agac_store::sqlite::{CallHistory, CallReader};
 use anyhow::Result;
 
+use super::answer_pool::AnswerSearch;
 use super::cache::CallCache;
 use super::model_call::ModelCall;
 use super::version_1;
@@ -45,6 +47,29 @@ pub(super) fn model_call_id(
     let Some(old_request) = version_1::build_request(call, old_context) else { return Ok(current) };
     let old = CallId { key: call.key_for(&old_request), ..current };
     Ok(if is_ended_or_submitted(reader, old, call.redo)? { old } else { current })
+}
+
+/// Returns the id of the answer that equal requests share. That is `shared`, unless only some
+/// record's own answer to `request` is stored, from before the action had `reuse: request`.
+pub(super) fn shared_call_id(
+    cache: &CallCache,
+    call: &ModelCall,
+    shared: CallId,
+    request: Option<Digest>,
+) -> Result<CallId> {
+    let Some(request) = request else { return Ok(shared) };
+    if is_ended_or_submitted(&cache.reader, shared, call.redo)? {
+        return Ok(shared);
+    }
+    let search = AnswerSearch::new(&cache.answer_pool, call, request);
+    let mut after = None;
+    while let Some(answer) = cache.reader.next_answer(request, after.as_ref())? {
+        if cache.answer_pool.fits(search, &answer) {
+            return Ok(answer.id);
+        }
+        after = Some(answer);
+    }
+    Ok(shared)
 }
 
 /// Whether the call has an answer, has failed permanently, or is in an open batch.

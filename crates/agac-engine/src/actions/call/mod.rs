@@ -1,20 +1,25 @@
 //! The one path that every stored call takes: a model's reply, a judge's vote, an agent's turn, and
 //! an agent's setup and tool calls. [`CallCache::get_or_call`] takes three steps in order:
 //!
-//! 1. [`lookup`] finds a stored answer by its key, and only reads.
+//! 1. [`lookup`] finds a stored answer by its key. Failing that, [`answer_pool`] may have an
+//!    answer to the same request that no other record needs.
 //! 2. [`delivery`] gets a new answer, or parks the task (sets it aside) until it is available.
 //! 3. [`accounting`] charges the answer to the budget and stores it.
 
 mod accounting;
+mod answer_pool;
 mod cache;
 mod delivery;
+mod locks;
 mod lookup;
 mod model_call;
 mod version_1;
 
 use agac_llm::{BudgetedCall, ModelAnswer, SlotProvider};
+use agac_store::record::NO_ROW;
 
 pub(super) use self::accounting::{AgentLogEntry, online_cost};
+pub(crate) use self::answer_pool::AnswerPool;
 pub(crate) use self::cache::CallCache;
 use self::delivery::DeliveredCall;
 pub(super) use self::lookup::Lookup;
@@ -81,11 +86,20 @@ impl CallCache<'_> {
         log: &mut TaskLog,
     ) -> Result<ModelAnswer, TaskExit> {
         let request = call.build_request();
-        let id = lookup::model_call_id(&self.reader, &call, &request)?;
+        let request_digest = call.request_digest(&request);
+        let mut id = lookup::model_call_id(&self.reader, &call, &request)?;
+        if call.shares_answers() {
+            id = lookup::shared_call_id(self, &call, id, request_digest)?;
+        }
         slots.record_request_size(request.body.len() + call.prompt.len() + call.context.len());
         log.calls.push(id);
         let budgeted = accounting::budgeted_call(self.budget, &call, &request, slots);
-        self.get_or_call(&mut PreparedCall { call, request, id, budgeted }).await
+        let mut prepared = PreparedCall { call, request, request_digest, id, budgeted };
+        if id.owner != NO_ROW {
+            return self.get_or_call(&mut prepared).await;
+        }
+        // The future is boxed, so that a plain call does not carry its state.
+        Box::pin(self.locks.with_lock(id, self.get_or_call(&mut prepared))).await
     }
 }
 
@@ -98,7 +112,16 @@ impl<'a, S: SlotProvider> CallSteps for PreparedCall<'a, S> {
         &self,
         cache: &CallCache<'_>,
     ) -> Result<Lookup<ModelAnswer, UnansweredCall>, TaskExit> {
-        Ok(lookup::find_model_answer(&cache.reader, self.id, self.call.redo)?)
+        cache.reserve_answer(self.id).await?;
+        let lookup = lookup::find_model_answer(&cache.reader, self.id, self.call.redo)?;
+        if let Lookup::Missing(UnansweredCall { is_in_open_batch: false, .. }) = lookup
+            && let Some(request) = self.request_digest.filter(|_| cache.reader.has_calls())
+            && let Some(answer) =
+                Box::pin(cache.take_free_answer(&self.call, self.id, request)).await?
+        {
+            return Ok(Lookup::Found(answer));
+        }
+        Ok(lookup)
     }
 
     async fn deliver(
@@ -106,7 +129,11 @@ impl<'a, S: SlotProvider> CallSteps for PreparedCall<'a, S> {
         cache: &CallCache<'_>,
         unanswered: UnansweredCall,
     ) -> Result<Self::Delivered, TaskExit> {
-        delivery::deliver(cache, self, unanswered).await
+        let mut delivered = delivery::deliver(cache, self, unanswered).await?;
+        if let Err(failure) = &mut delivered.result {
+            failure.lacks_shared_answer = self.call.shares_answers();
+        }
+        Ok(delivered)
     }
 
     async fn account(

@@ -5,7 +5,7 @@ use agac_base::digest::{Digest, DigestBuilder};
 use agac_llm::fake::MockReply;
 use agac_llm::{
     Attachment, BudgetedCall, ChatMessage, ChatRequest, Model, ModelClient, ModelQuery,
-    ModelRequest, RequestedFormat,
+    ModelRequest, RequestedFormat, Vendor,
 };
 use agac_store::record::{CallId, InvocationId, RowId};
 use agac_store::sqlite::CallPurpose;
@@ -52,6 +52,8 @@ pub(in crate::actions) struct AgentChat<'a> {
 pub(super) struct PreparedCall<'a, S> {
     pub call: ModelCall<'a>,
     pub request: ModelRequest,
+    /// The digest by which another record can find the answer.
+    pub request_digest: Option<Digest>,
     pub id: CallId,
     /// This hands out request slots, and reserves the call's cost in the budget with each one.
     pub budgeted: BudgetedCall<'a, S>,
@@ -75,6 +77,32 @@ impl ModelCall<'_> {
             Some(chat) => self.client.build_chat_request(chat.request),
             None => self.client.build_request(&self.query()),
         }
+    }
+
+    /// Whether this is a call of the action's own model, and the action has `reuse: request`.
+    pub(super) fn shares_answers(&self) -> bool {
+        self.purpose != CallPurpose::Judge
+            && self.action.llm().is_some_and(|llm| llm.shares_answers)
+    }
+
+    /// Returns a digest of the request that is the same for every record and action. A fake answer
+    /// has none, since it costs nothing and must not depend on earlier runs.
+    pub(super) fn request_digest(&self, request: &ModelRequest) -> Option<Digest> {
+        let unseeded;
+        let ModelRequest { endpoint, body } = match self.model.vendor {
+            Vendor::Fake => return None,
+            // This vendor's request holds a seed that derives from the record.
+            Vendor::Embedded if self.chat.is_none() => {
+                unseeded =
+                    self.client.build_request(&ModelQuery { sample_key: "", ..self.query() });
+                &unseeded
+            }
+            _ => request,
+        };
+        // A vote serves all records with the same value, whichever attempt gave that.
+        let attempt = if self.purpose == CallPurpose::Judge { 0 } else { self.attempt };
+        let mut hasher = DigestBuilder::new();
+        Some(hasher.add_part(endpoint).add_part(body).add_part(attempt.to_le_bytes()).finish())
     }
 
     /// Returns the key that the answer to `request` is stored under.

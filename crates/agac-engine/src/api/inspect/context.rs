@@ -3,7 +3,7 @@
 //! each earlier action, and `seed`, `version` and `workflow`.
 
 use agac_base::text::truncate_chars;
-use agac_workflow::plan::{Action, FieldRef, Plan};
+use agac_workflow::plan::{Action, FieldPath, FieldRef, GROUP_NAMESPACE, ORIGIN_NAMESPACE, Plan};
 use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
@@ -51,7 +51,10 @@ impl FieldAccess {
 
 pub fn context_view(plan: &Plan, action_name: &str) -> Result<PlanView> {
     let action = find_action(plan, action_name)?;
-    let ancestors = ancestors(plan, action);
+    // With `group_by`, the fields that come in are those of the members.
+    let incoming_row_set = action.needs.first().and_then(|&need| plan.actions[need].row_set);
+    let mut ancestors = ancestors(plan, action);
+    ancestors.retain(|ancestor| ancestor.row_set == incoming_row_set);
     let tested = tested_paths(action);
     let known = known_fields(action, &ancestors, &tested);
 
@@ -72,7 +75,14 @@ pub fn context_view(plan: &Plan, action_name: &str) -> Result<PlanView> {
 
             let short_type =
                 truncate_chars(type_name.as_deref().unwrap_or_default(), MAX_TYPE_CHARS);
-            let tested_note = if is_tested { "; a guard or route tests it" } else { "" };
+            let is_this_field = |key: &FieldPath| key[0] == *namespace && key[1..] == path[..];
+            let tested_note = match &action.grouping {
+                Some(grouping) if grouping.fields.iter().any(is_this_field) => {
+                    "; `group.key` has its value"
+                }
+                _ if is_tested => "; a guard or route tests it",
+                _ => "",
+            };
             let usage = format!("{}{tested_note}", access.description(action));
             rows.push(vec![name.clone(), short_type.into_owned(), usage]);
             fields.push(json!({
@@ -111,7 +121,16 @@ fn known_fields<'a>(
 ) -> IndexMap<&'a str, IndexSet<Vec<String>>> {
     let scope = &action.scope;
     let mut known: IndexMap<&str, IndexSet<Vec<String>>> = IndexMap::new();
-    known.insert("source", IndexSet::new());
+    let one_step_paths = |names: &[&str]| names.iter().map(|&name| vec![name.to_owned()]).collect();
+    if ancestors.iter().all(|ancestor| ancestor.row_set.is_none()) {
+        known.insert("source", IndexSet::new());
+    }
+    if action.reads_namespace(ORIGIN_NAMESPACE) {
+        known.insert(ORIGIN_NAMESPACE, one_step_paths(&["file", "row", "page", "chunk"]));
+    }
+    if action.row_set.is_some() {
+        known.insert(GROUP_NAMESPACE, one_step_paths(&["key", "count"]));
+    }
     for ancestor in ancestors {
         let paths = ancestor.output_fields.iter().map(|field| vec![field.name.clone()]);
         known.insert(&ancestor.name, paths.collect());
@@ -120,7 +139,7 @@ fn known_fields<'a>(
     let version = scope.version.iter().filter_map(Value::as_object).flat_map(|map| map.keys());
     known.insert("seed", seeds.map(|name| vec![name.clone()]).collect());
     known.insert("version", version.map(|name| vec![name.clone()]).collect());
-    known.insert("workflow", ["name", "run_id"].map(|name| vec![name.to_owned()]).into());
+    known.insert("workflow", one_step_paths(&["name", "run_id"]));
 
     let listed = scope.observe.iter().chain(&scope.passthrough).chain(&scope.drop);
     let listed = listed.map(|reference| (&reference.namespace, &reference.path[..]));
@@ -141,9 +160,10 @@ fn field_access(action: &Action, namespace: &str, path: &[String]) -> FieldAcces
     let covering = scope.observe.iter().filter(|listed| listed.covers(&field));
     let (for_judge_only, for_action): (Vec<_>, Vec<_>) =
         covering.partition(|listed| scope.judge_only.contains(listed));
-    let is_given = (scope.sends_context || action.llm().is_none())
-        && for_action.iter().any(|listed| !scope.prompt_and_judge.contains(listed));
-    let is_passed = scope.passthrough.iter().any(|listed| listed.covers(&field));
+    let is_own_group = namespace == GROUP_NAMESPACE && action.grouping.is_some();
+    let is_listed = for_action.iter().any(|listed| !scope.prompt_and_judge.contains(listed));
+    let is_given = (scope.sends_context || action.llm().is_none()) && (is_listed || is_own_group);
+    let is_passed = is_own_group || scope.passthrough.iter().any(|listed| listed.covers(&field));
     let is_global = matches!(namespace, "seed" | "version" | "workflow") && action.llm().is_some();
     if scope.is_dropped(namespace, path) {
         FieldAccess::Dropped

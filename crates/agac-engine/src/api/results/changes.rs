@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agac_store::record::{ActionNode, RowTree, WorkflowGraph};
-use agac_store::sqlite::Store;
+use agac_store::sqlite::{InputRowChange, Store};
 use anyhow::Result;
 
 use crate::output::format::{number, table};
@@ -17,7 +17,17 @@ const MAX_SUMMARY_FIELDS: usize = 5;
 pub struct ChangeCounts<'a> {
     store: &'a Store,
     graph: &'a WorkflowGraph,
+    /// Whether the changes to keyed input rows are wanted too.
+    includes_input: bool,
+    input_counts: InputChangeCounts,
     pub by_action: Vec<(&'a Arc<ActionNode>, ActionChanges)>,
+}
+
+#[derive(Default)]
+struct InputChangeCounts {
+    changed: u64,
+    added: u64,
+    removed: u64,
 }
 
 impl<'a> ChangeCounts<'a> {
@@ -29,7 +39,13 @@ impl<'a> ChangeCounts<'a> {
         };
         let by_action =
             ids.iter().map(|&id| (&graph.nodes[id], ActionChanges::default())).collect();
-        Ok(Self { store, graph, by_action })
+        Ok(Self {
+            store,
+            graph,
+            includes_input: action.is_none(),
+            input_counts: InputChangeCounts::default(),
+            by_action,
+        })
     }
 
     /// Streams the changes in the order of the input, and counts each row as it is read.
@@ -39,6 +55,24 @@ impl<'a> ChangeCounts<'a> {
             Ok(changes) => changes.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         }))
+    }
+
+    /// Returns the changes to the input rows, if those have a key, and then those of the actions.
+    pub fn all_changes(&mut self) -> Result<impl Iterator<Item = Result<RecordChange>>> {
+        let mut input_changes = None;
+        if self.includes_input {
+            for change in self.store.input_row_changes()? {
+                match change? {
+                    InputRowChange { before: None, .. } => self.input_counts.added += 1,
+                    InputRowChange { after: None, .. } => self.input_counts.removed += 1,
+                    _ => self.input_counts.changed += 1,
+                }
+            }
+            input_changes = Some(self.store.input_row_changes()?);
+        }
+        let input_changes = input_changes.into_iter().flatten();
+        let of_input = input_changes.map(|change| change.map(RecordChange::from_input_row));
+        Ok(of_input.chain(self.changes()?.map(|row_change| Ok(row_change?.change))))
     }
 
     fn count_tree(&mut self, tree: &RowTree) -> Result<Vec<RowChange>> {
@@ -69,7 +103,13 @@ impl<'a> ChangeCounts<'a> {
             row.push(fields.join(", "));
             rows.push(row);
         }
-        table(&["action", "changed", "same", "new", "fields"], &rows)
+        let table = table(&["action", "changed", "same", "new", "fields"], &rows);
+        let InputChangeCounts { changed, added, removed } = self.input_counts;
+        if changed + added + removed == 0 {
+            return table;
+        }
+        let [changed, added, removed] = [changed, added, removed].map(number);
+        format!("Input rows: {changed} changed, {added} new, {removed} removed\n\n{table}")
     }
 }
 

@@ -42,13 +42,13 @@ pub struct DispositionFilter<'a> {
 impl DispositionFilter<'_> {
     fn includes(&self, disposition: Disposition) -> bool {
         use Disposition::{
-            Deferred, Exhausted, Failed, Filtered, Passthrough, Pending, SentElsewhere, Success,
-            Unprocessed,
+            Deferred, Exhausted, Failed, Filtered, NotNeeded, Passthrough, Pending, SentElsewhere,
+            Success, Unprocessed,
         };
         match disposition {
             Failed | Exhausted | Unprocessed => self.quarantined,
             Filtered | SentElsewhere | Passthrough => self.filtered,
-            Success | Deferred | Pending => false,
+            Success | NotNeeded | Deferred | Pending => false,
         }
     }
 }
@@ -158,6 +158,7 @@ impl Report for DispositionReport {
             "Passthrough",
             "Filtered",
             "Elsewhere",
+            "Not needed",
             "Waiting",
             "Total",
             "Records",
@@ -178,6 +179,7 @@ impl ActionDispositions {
             counts.passthrough,
             counts.filtered,
             counts.sent_elsewhere,
+            counts.not_needed,
             counts.waiting(),
             self.total,
             self.records,

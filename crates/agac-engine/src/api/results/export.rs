@@ -3,6 +3,7 @@
 //! A table needs its columns before its first row, so its records are read twice. Both passes see
 //! the same records, even during a run, since the store is read in one transaction.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -11,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use agac_base::field_path::value_at_dotted;
 use agac_data::export::{self, ExportColumns, ExportRow};
 use agac_store::record::{ActionNode, Record, RecordEnvelope, RecordState};
+use agac_workflow::plan::GROUP_NAMESPACE;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -35,6 +37,8 @@ pub struct RecordQuery {
     pub field: Option<String>,
     /// Whether to export the inputs of the failed records instead.
     pub snapshots: bool,
+    /// Only records with one of these values of `_state`, if there are any.
+    pub states: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,13 +57,23 @@ pub struct RecordExport<'a> {
     query: &'a RecordQuery,
     nodes: Vec<&'a Arc<ActionNode>>,
     has_outdated: AtomicBool,
+    /// Whether some chosen record has the value that `field` asks for, and whether some lacks it.
+    is_field_found: AtomicBool,
+    is_field_missed: AtomicBool,
 }
 
 impl StoredResults {
     pub fn export<'a>(&'a self, query: &'a RecordQuery) -> Result<RecordExport<'a>> {
         let mut nodes = self.chosen_nodes(query.action.as_deref())?;
         nodes.sort_by_key(|node| &node.name);
-        Ok(RecordExport { results: self, query, nodes, has_outdated: AtomicBool::new(false) })
+        Ok(RecordExport {
+            results: self,
+            query,
+            nodes,
+            has_outdated: AtomicBool::new(false),
+            is_field_found: AtomicBool::new(false),
+            is_field_missed: AtomicBool::new(false),
+        })
     }
 }
 
@@ -80,10 +94,14 @@ impl RecordExport<'_> {
         }
     }
 
-    /// After a write, the warning to give if some of the chosen records were outdated.
-    pub fn outdated_warning(&self, workflow: &str) -> Option<String> {
+    /// After a write, the warning to give if some of the chosen records were outdated, or if none
+    /// had the field.
+    pub fn warning(&self, workflow: &str) -> Option<String> {
         if !self.has_outdated.load(Relaxed) {
-            return None;
+            let is_unknown =
+                self.is_field_missed.load(Relaxed) && !self.is_field_found.load(Relaxed);
+            let field = self.query.field.as_ref().filter(|_| is_unknown)?;
+            return Some(format!("no record has `{field}`; a path looks like `content.source.id`"));
         }
         let treatment =
             if self.query.can_show_state() { "have that `_state`" } else { "are left out" };
@@ -100,13 +118,19 @@ impl RecordExport<'_> {
         })
     }
 
-    fn should_export(&self, record: &Record) -> bool {
+    fn should_export(&self, record: &Arc<Record>) -> bool {
         if !self.query.matches(record) {
             return false;
         }
         let is_outdated = record.outdated_reason().is_some();
         self.has_outdated.fetch_or(is_outdated, Relaxed);
-        !is_outdated || self.query.can_show_state()
+        if is_outdated && !self.query.can_show_state() {
+            return false;
+        }
+        let has_field = self.query.has_field(record);
+        self.is_field_found.fetch_or(has_field, Relaxed);
+        self.is_field_missed.fetch_or(!has_field, Relaxed);
+        has_field
     }
 
     fn rows(&self) -> impl Iterator<Item = Result<ExportRow>> {
@@ -129,8 +153,12 @@ impl RecordExport<'_> {
     /// Declares the output fields of the chosen actions and of those above them.
     fn declare_columns(&self, columns: &mut ExportColumns) {
         let graph = &self.results.graph;
-        let is_shown = graph.with_ancestors(self.nodes.iter().map(|node| node.id));
-        let shown: Vec<_> = graph.nodes.iter().filter(|node| is_shown[node.id]).collect();
+        let is_above = graph.with_ancestors(self.nodes.iter().map(|node| node.id));
+        // A group's record has no output of the actions before its `group_by`.
+        let row_sets: HashSet<_> = self.nodes.iter().map(|node| node.row_set).collect();
+        let is_shown =
+            |node: &&Arc<ActionNode>| is_above[node.id] && row_sets.contains(&node.row_set);
+        let shown: Vec<_> = graph.nodes.iter().filter(is_shown).collect();
         if let Some(path) = &self.query.field {
             for node in shown {
                 declare_columns_at_path(columns, path, node);
@@ -141,6 +169,9 @@ impl RecordExport<'_> {
             columns.declare_column(name, None, &Value::Null);
         }
         columns.reserve_group("source");
+        if row_sets.iter().any(Option::is_some) {
+            columns.reserve_group(GROUP_NAMESPACE);
+        }
         for node in &shown {
             columns.reserve_group(&node.name);
         }
@@ -193,10 +224,27 @@ impl RecordQuery {
     fn matches(&self, record: &Record) -> bool {
         self.source_guid.is_none_or(|guid| record.descends_from(guid))
             && self.file.as_deref().is_none_or(|file| *record.input.row.file == *file)
+            && (self.states.is_empty()
+                || self.states.iter().any(|state| state == record.display_state().0))
             && (!self.snapshots || matches!(record.state, RecordState::Failed(_)))
     }
 
-    /// The value that is exported in place of `record`. An absent field is null.
+    /// Whether the record has the value that `field` asks for. A null is a value, but an action
+    /// that gave no output has no namespace.
+    fn has_field(&self, record: &Arc<Record>) -> bool {
+        let Some(path) = &self.field else { return true };
+        if self.snapshots {
+            return value_at_dotted(&input_snapshot(record), path).is_some();
+        }
+        let is_namespace = path.strip_prefix("content.").is_some_and(|name| !name.contains('.'));
+        match RecordEnvelope(record.clone()).field(path) {
+            Ok(value) => value.is_some_and(|value| !(is_namespace && value.is_null())),
+            // Writing the record reports the error.
+            Err(_) => true,
+        }
+    }
+
+    /// The value that is exported in place of `record`.
     fn project(&self, record: Arc<Record>) -> Result<Value> {
         let Some(path) = &self.field else { return Ok(input_snapshot(&record)) };
         let value = if self.snapshots {

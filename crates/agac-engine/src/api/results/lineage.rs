@@ -64,7 +64,7 @@ fn find_record(results: &StoredResults, prefix: &RecordIdPrefix) -> Result<Optio
     let StoredResults { store, graph } = results;
     let whole_id = Uuid::try_parse(&prefix.0).ok();
     if let Some(guid) = whole_id
-        && let Some(row_position) = store.row_position(guid)?
+        && let Some(row_position) = store.row_position(graph, guid)?
     {
         return Ok(Some(RecordPlace { row_position, path: Lineage::ROW_PATH.to_owned() }));
     }

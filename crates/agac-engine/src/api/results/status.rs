@@ -2,6 +2,7 @@
 
 use agac_base::text::escape_controls;
 use agac_store::record::{DispositionCounts, FailedInput};
+use agac_store::sqlite::TakeResult;
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 
@@ -29,9 +30,12 @@ struct ActionStatusEntry {
     status: &'static str,
     dispositions: DispositionCounts,
     outdated: u64,
-    /// Sentences that say why records are outdated.
+    /// How many records a `take` lacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shortfall: Option<u64>,
+    /// Sentences that say why records are outdated or lacking.
     #[serde(skip)]
-    outdated_lines: Vec<String>,
+    notes: Vec<String>,
     /// Whether the action was added to the workflow after the last run.
     #[serde(skip)]
     is_new: bool,
@@ -83,7 +87,8 @@ impl ActionStatusEntry {
             status: report.status(is_running).name(),
             dispositions: report.counts,
             outdated: report.outdated_count(),
-            outdated_lines: report.outdated_lines().collect(),
+            shortfall: report.short_take.map(TakeResult::shortfall),
+            notes: report.outdated_lines().chain(report.shortfall_line()).collect(),
             is_new: false,
         }
     }
@@ -94,7 +99,8 @@ impl ActionStatusEntry {
             status: ActionStatus::Pending.name(),
             dispositions: DispositionCounts::default(),
             outdated: 0,
-            outdated_lines: Vec::new(),
+            shortfall: None,
+            notes: Vec::new(),
             is_new: true,
         }
     }
@@ -118,7 +124,7 @@ impl Report for StatusReport {
             self.actions.iter().partition(|entry| entry.is_new);
         let rows: Vec<_> = known_actions.iter().map(|entry| entry.table_row()).collect();
         let mut text = table(&["action", "status", "in", "ok", "failed", "waiting"], &rows);
-        for line in known_actions.iter().flat_map(|entry| &entry.outdated_lines) {
+        for line in known_actions.iter().flat_map(|entry| &entry.notes) {
             text += &format!("{}\n", escape_controls(line));
         }
         for entry in new_actions {

@@ -9,7 +9,7 @@ use agac_base::error::UserError;
 use agac_base::text::{read_text_file, truncate_chars};
 use agac_lang::expr::Expr;
 use agac_store::record::WorkflowGraph;
-use agac_workflow::plan::{ActionId, Plan};
+use agac_workflow::plan::{Action, ActionId, GROUP_NAMESPACE, ORIGIN_NAMESPACE, Plan};
 use anyhow::{Context, Result, bail};
 use uuid::Uuid;
 
@@ -179,9 +179,16 @@ fn parse_condition(
         UserError::invalid(format!("--where: {}", error.message)).with_hint(error.hint)
     })?;
     let is_visible = graph.with_ancestors(actions.iter().copied());
-    let visible = plan.actions.iter().filter(|action| is_visible[action.id]);
-    let namespaces: Vec<_> = visible.map(|action| action.name.as_str()).chain(["source"]).collect();
     let action = &plan.actions[actions[0]];
+    let in_record = |other: &&Action| is_visible[other.id] && other.row_set == action.row_set;
+    let mut namespaces: Vec<_> =
+        plan.actions.iter().filter(in_record).map(|other| other.name.as_str()).collect();
+    if action.row_set.is_some() {
+        namespaces.push(GROUP_NAMESPACE);
+    } else {
+        namespaces.push("source");
+        namespaces.extend(plan.reads_origin().then_some(ORIGIN_NAMESPACE));
+    }
     for field in expr.fields_mut() {
         let name = &field.path[0];
         let is_namespace = namespaces.contains(&name.as_str());

@@ -7,7 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use agac_store::record::{
-    ActionNode, Disposition, Record, RecordStep, RowTree, TargetEnvelope, WorkflowGraph,
+    ActionNode, Disposition, GROUPS_FILE, Record, RecordStep, RowTree, TargetEnvelope,
+    WorkflowGraph,
 };
 use agac_store::sqlite::Store;
 use agac_workflow::plan::OutputFormat;
@@ -81,13 +82,16 @@ pub(super) fn is_bundled(node: &ActionNode) -> bool {
 }
 
 /// Returns a name below `target/` for each input file, in order. `a.csv` gives `a.json`, or
-/// `a.csv.json` if any two inputs would otherwise give the same name.
+/// `a.csv.json` if any two inputs would otherwise give the same name. All groups go in one file.
 pub(super) fn bundle_names(node: &ActionNode, inputs: &[String]) -> Vec<String> {
     let extension = match node.output_format {
         OutputFormat::Json => "json",
         OutputFormat::Jsonl => "jsonl",
         OutputFormat::Records | OutputFormat::None => return Vec::new(),
     };
+    if node.row_set.is_some() {
+        return vec![format!("{}/{GROUPS_FILE}.{extension}", node.name)];
+    }
     let stems: HashSet<_> =
         inputs.iter().map(|input| without_extension(input).to_lowercase()).collect();
     let are_stems_distinct = stems.len() == inputs.len();
@@ -124,10 +128,12 @@ impl<'a> UnfinishedInputs<'a> {
     /// Notes the actions at which the records of one input row are unfinished.
     pub(super) fn add(&mut self, row_tree: &RowTree) {
         let file = row_tree.row.file_index;
-        for node in self.nodes {
+        let row_set = row_tree.row.row_set();
+        for node in self.nodes.iter().filter(|node| node.row_set == row_set) {
             let mut dispositions = row_tree.steps(node).iter().filter_map(RecordStep::disposition);
             if dispositions.any(Disposition::is_waiting)
-                || node.branches.iter().any(|&above| self.by_action[above].contains(&file))
+                || !node.has_group_by
+                    && node.branches.iter().any(|&above| self.by_action[above].contains(&file))
             {
                 self.by_action[node.id].insert(file);
             }

@@ -24,13 +24,20 @@ pub(crate) struct TargetDir<'a> {
     pub(crate) folder: PathBuf,
     store: &'a Store,
     graph: &'a WorkflowGraph,
+    /// Whether the run has a limit, and so leaves the files of all other results alone.
+    is_limited: bool,
 }
 
 impl<'a> TargetDir<'a> {
     /// Opens `target/`, and records in the store which paths this run may write. Call it once the
     /// input has been read into the store, and before anything is written.
-    pub(crate) fn open(io_dir: &Path, store: &'a Store, graph: &'a WorkflowGraph) -> Result<Self> {
-        let target = Self { folder: io_dir.join("target"), store, graph };
+    pub(crate) fn open(
+        io_dir: &Path,
+        store: &'a Store,
+        graph: &'a WorkflowGraph,
+        is_limited: bool,
+    ) -> Result<Self> {
+        let target = Self { folder: io_dir.join("target"), store, graph, is_limited };
         let mut written: TargetManifest = store.load_setting()?;
         let expected = target.expected_manifest()?;
         written.folders.extend(expected.folders);
@@ -79,7 +86,7 @@ impl<'a> TargetDir<'a> {
             unfinished.add(&row_tree);
             for node in &self.graph.nodes {
                 id_sums[node.id] =
-                    published_ids(&row_tree, node).fold(id_sums[node.id], u128::wrapping_add);
+                    self.published_ids(&row_tree, node).fold(id_sums[node.id], u128::wrapping_add);
             }
         }
         // Until a redo is over, the files that it has yet to replace must stay.
@@ -98,15 +105,67 @@ impl<'a> TargetDir<'a> {
             let is_whole =
                 |file_index| !is_failed[node.id] && !unfinished.contains(node, file_index);
             let unwritten = write_bundles(&self.folder, self.store, self.graph, node, is_whole)?;
+            for name in unwritten.iter().filter(|_| self.removes_outdated(node)) {
+                self.remove_bundle(name)?;
+            }
             report.unwritten_files.extend(unwritten);
         }
         self.store.save_setting(&expected)?;
         Ok(report)
     }
 
+    /// Removes only the files that must go once they are outdated, for a run that writes nothing.
+    pub(crate) fn remove_outdated_totals(&self) -> Result<()> {
+        let nodes = self.graph.nodes.iter().filter(|node| self.removes_outdated(node));
+        let mut totals: Vec<_> = nodes.map(|node| (node, HashSet::new())).collect();
+        if totals.is_empty() {
+            return Ok(());
+        }
+        let mut unfinished = UnfinishedInputs::new(self.graph);
+        for row_tree in self.store.resolved_row_trees_without_source(self.graph)? {
+            let row_tree = row_tree?;
+            unfinished.add(&row_tree);
+            for (node, kept_ids) in &mut totals {
+                kept_ids.extend(self.published_ids(&row_tree, node).map(short_id));
+            }
+        }
+        let inputs = self.store.file_names()?;
+        for (node, kept_ids) in totals {
+            if node.output_format == OutputFormat::Records {
+                self.remove_records_except(&node.name, &kept_ids)?;
+            }
+            for (file_index, name) in (0..).zip(bundle_names(node, &inputs)) {
+                if unfinished.contains(node, file_index) {
+                    self.remove_bundle(&name)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn write_state(&self, state: &StateValues) -> Result<()> {
         let file = self.folder.join(STATE_FILE);
         write_json(&file, state).with_context(|| write_error_message(&file))
+    }
+
+    /// Whether the action's files go as soon as they are outdated. A result that is made from many
+    /// records does not show which, so an old one would pass for that of the present input.
+    fn removes_outdated(&self, node: &ActionNode) -> bool {
+        !self.is_limited && (node.is_ordered_by_file_tool || node.row_set.is_some())
+    }
+
+    /// Returns the ids of the records from one input row that have a file at `node`.
+    fn published_ids<'t>(
+        &self,
+        row_tree: &'t RowTree,
+        node: &ActionNode,
+    ) -> impl Iterator<Item = u128> + use<'t> {
+        let removes_outdated = self.removes_outdated(node);
+        let records = row_tree.records(node).filter(move |record| {
+            record.state.continues_downstream()
+                && !(removes_outdated && record.outdated_reason().is_some())
+        });
+        records.map(|record| record.identity.guid.as_u128())
     }
 
     /// Removes a bundle, and the folders that this leaves empty.
@@ -142,7 +201,7 @@ impl<'a> TargetDir<'a> {
             for row_tree in self.store.resolved_row_trees_without_source(self.graph)? {
                 let row_tree = row_tree?;
                 for (node, kept_ids) in &mut stale_actions {
-                    kept_ids.extend(published_ids(&row_tree, node).map(short_id));
+                    kept_ids.extend(self.published_ids(&row_tree, node).map(short_id));
                 }
             }
         }
@@ -168,15 +227,6 @@ impl<'a> TargetDir<'a> {
         });
         removed.with_context(|| write_error_message(&folder))
     }
-}
-
-/// Returns the ids of the records from one input row that have a file at `node`.
-fn published_ids<'a>(
-    row_tree: &'a RowTree,
-    node: &ActionNode,
-) -> impl Iterator<Item = u128> + use<'a> {
-    let records = row_tree.records(node).filter(|record| record.state.continues_downstream());
-    records.map(|record| record.identity.guid.as_u128())
 }
 
 fn sum_of_ids(folder: &Path) -> io::Result<u128> {

@@ -25,8 +25,8 @@ pub enum Facts<'a> {
         task: &'a Task,
         /// The digest of the whole record.
         digest: Digest,
-        /// Whether the record still has its input row's id, unlike a piece of a split.
-        is_whole_row: bool,
+        /// Whether the record is a whole row that is identified by its content.
+        has_fixed_content: bool,
     },
     /// A reader has compiled the workflow, and tests a task that passed the earlier stages.
     Workflow {

@@ -19,7 +19,9 @@ pub fn check(facts: Facts<'_>) -> Freshness {
         Facts::Marks(task) => check_marks(task),
         Facts::Definition { task, definition } => require_same_definition(task, definition),
         Facts::Action { task, node, unchecked } => check_action(task, node, unchecked),
-        Facts::Record { task, digest, is_whole_row } => check_record(task, digest, is_whole_row),
+        Facts::Record { task, digest, has_fixed_content } => {
+            check_record(task, digest, has_fixed_content)
+        }
         Facts::Workflow { has_upstream_changed, recheck } => {
             check_workflow(has_upstream_changed, recheck)
         }
@@ -78,10 +80,10 @@ fn check_action(task: &Task, node: &ActionNode, unchecked: Option<UncheckedChang
     }
 }
 
-fn check_record(task: &Task, digest: Digest, is_whole_row: bool) -> RuleResult {
+fn check_record(task: &Task, digest: Digest, has_fixed_content: bool) -> RuleResult {
     // A dismissal survives edits to earlier actions, except after a split, where the same path may
-    // come to hold another item.
-    if is_dismissed(task) && is_whole_row {
+    // come to hold another item, and in a keyed row, which may have been corrected.
+    if is_dismissed(task) && has_fixed_content {
         return Ok(());
     }
     stale_if(task.basis != digest, StaleReason::OtherRecord)

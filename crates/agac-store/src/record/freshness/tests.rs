@@ -107,6 +107,10 @@ impl FreshnessCase<'_> {
             original_definition: None,
             guard: None,
             sends_context: false,
+            row_set: None,
+            has_group_by: false,
+            selects_records: false,
+            stopped_by: None,
             is_versioned: false,
             output_format: OutputFormat::None,
             fields: Vec::new(),
@@ -205,7 +209,11 @@ fn only_the_dismissal_of_a_whole_row_outlasts_a_change_of_the_record() {
         ],
         |case| {
             let digest = case.digest(OtherBasis);
-            check(Facts::Record { task: &case.task(), digest, is_whole_row: !case.has(SplitPiece) })
+            check(Facts::Record {
+                task: &case.task(),
+                digest,
+                has_fixed_content: !case.has(SplitPiece),
+            })
         },
     );
 }

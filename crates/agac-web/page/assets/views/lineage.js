@@ -131,6 +131,6 @@ function stepList(workflow, steps) {
 export async function showLineage({ root, run, params, workflow }) {
   /** @type {Lineage} */
   const lineage = await getJson("api/run/lineage", { run, row: params.get("row"), path: params.get("path") });
-  const title = [kindIcon("source"), "Input", h("small", {}, `${lineage.file} · ${lineage.source_guid}`)];
-  setChildren(root, card(title, fieldList(lineage.source)), stepList(workflow, lineage.steps));
+  const title = [kindIcon("source"), lineage.group ? "Group" : "Input", h("small", {}, `${lineage.file} · ${lineage.source_guid}`)];
+  setChildren(root, card(title, fieldList(lineage.group ?? lineage.source)), stepList(workflow, lineage.steps));
 }

@@ -8,7 +8,7 @@ import { icon } from "../icons.js";
 import { badge, definitionList, emptyState, errorNotice, notRunYet, pager, select, table } from "../widgets.js";
 
 /** @type {Outcome[]} The outcomes that the filter offers after successes and failures. */
-const OTHER_OUTCOMES = ["filtered", "passthrough", "sent_elsewhere", "unprocessed", "deferred", "pending"];
+const OTHER_OUTCOMES = ["filtered", "passthrough", "sent_elsewhere", "not_needed", "unprocessed", "deferred", "pending"];
 const BUSY_POLL_MS = 1000;
 const IDLE_POLL_MS = 3000;
 

@@ -1,5 +1,6 @@
 //! Expands flow entries into ordinary actions. A flow entry is an item of `actions:` that says how
-//! records move: `include`, `route`, `join` or `loop`. See `docs/reference/flow.md`.
+//! records move: `include`, `route`, `join` or `loop` (see `docs/reference/flow.md`), or one of the
+//! operators `unnest`, `dedupe` and `take`.
 //!
 //! Entries may appear in any order, so there are two passes. [`FlowExpander`] adds each entry's
 //! actions, and then [`FlowLinker`] connects them to the actions that the entry names.
@@ -14,6 +15,7 @@ mod included_branch;
 mod join;
 mod link;
 mod loops;
+mod operator;
 mod overrides;
 mod route;
 
@@ -53,6 +55,9 @@ pub(super) fn expand(
                 FlowEntryKind::Loop => loops.push(expander.expand_loop(&entry)?),
                 FlowEntryKind::Route => routes.push(expander.expand_route(&entry)?),
                 FlowEntryKind::Join => joins.push(expander.expand_join(&entry)?),
+                FlowEntryKind::Unnest => expander.expand_unnest(&entry)?,
+                FlowEntryKind::Dedupe => expander.expand_dedupe(&entry)?,
+                FlowEntryKind::Take => expander.expand_take(&entry)?,
             }
             Some(())
         };

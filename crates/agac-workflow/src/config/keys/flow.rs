@@ -1,6 +1,7 @@
-//! The keys of flow entries (the `include`, `route`, `join` and `loop` items of `actions:`) and of
+//! The keys of flow entries (the items of `actions:` that are not actions, such as `route`) and of
 //! branch files, which contain reusable lists of actions.
 
+use super::sets::{DEDUPE_SHAPE, TAKE_SHAPE, UNNEST_SHAPE};
 use super::spec::ValueShape::{Any, Dict, Integer, List, Map, Text};
 use super::spec::{KeySpec, ValueShape, key};
 use super::tables::DEFAULTS_SHAPE;
@@ -50,12 +51,23 @@ pub(in crate::config) enum FlowEntryKind {
     Loop,
     Route,
     Join,
+    Unnest,
+    Dedupe,
+    Take,
     Include,
 }
 
 impl FlowEntryKind {
     /// A loop has an `include` key too, so `Include` comes last.
-    const ALL: [Self; 4] = [Self::Loop, Self::Route, Self::Join, Self::Include];
+    const ALL: [Self; 7] = [
+        Self::Loop,
+        Self::Route,
+        Self::Join,
+        Self::Unnest,
+        Self::Dedupe,
+        Self::Take,
+        Self::Include,
+    ];
 
     /// Returns the kind of an item of `actions:`, or `None` for an ordinary action.
     pub(in crate::config) fn detect(item: &YamlNode) -> Option<Self> {
@@ -73,6 +85,9 @@ impl FlowEntryKind {
             Self::Loop => "loop",
             Self::Route => "route",
             Self::Join => "join",
+            Self::Unnest => "unnest",
+            Self::Dedupe => "dedupe",
+            Self::Take => "take",
             Self::Include => "include",
         }
     }
@@ -82,6 +97,9 @@ impl FlowEntryKind {
             Self::Loop => (&LOOP_SHAPE, &["loop", "include", "max_iterations", "until", "result"]),
             Self::Route => (&ROUTE_SHAPE, &["route", "on", "cases", "default"]),
             Self::Join => (&JOIN_SHAPE, &["join", "of"]),
+            Self::Unnest => (&UNNEST_SHAPE, &["unnest", "of"]),
+            Self::Dedupe => (&DEDUPE_SHAPE, &["dedupe", "on"]),
+            Self::Take => (&TAKE_SHAPE, &["take", "count"]),
             Self::Include => (&INCLUDE_SHAPE, &["include"]),
         };
         FlowEntryKeys { name: self.key(), shape, required }
@@ -97,7 +115,7 @@ pub(in crate::config) struct FlowEntryKeys {
 }
 
 /// Returns the keys of every kind of flow entry, in the order in which kinds are detected.
-pub(super) fn all_entry_keys() -> [FlowEntryKeys; 4] {
+pub(super) fn all_entry_keys() -> [FlowEntryKeys; 7] {
     FlowEntryKind::ALL.map(FlowEntryKind::keys)
 }
 

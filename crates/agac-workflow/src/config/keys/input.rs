@@ -48,6 +48,7 @@ const DATA_SOURCE_KEYS: &[KeySpec] = &[
         List(&Text),
         "the files and folders to leave out, such as `drafts` or `*.png`",
     ),
+    key("key", List(&Text), "the column, or list of columns, that identifies a row"),
     key("rows", Text, "the key of the list of rows in a JSON object, such as `data.items`"),
     key("encoding", Text, "the encoding of the input files, such as `windows-1252`"),
     key("delimiter", Text, "the character between CSV cells"),

@@ -10,6 +10,7 @@ mod mcp;
 mod model;
 pub(super) mod protective;
 mod reference;
+mod sets;
 mod spec;
 mod tables;
 
@@ -17,6 +18,7 @@ pub(super) use self::flow::{BRANCH_FILE_SHAPE, FlowEntryKeys, FlowEntryKind};
 pub(super) use self::input::DEFAULTS_ONLY_KEYS;
 pub use self::json_schema::ConfigFileKind;
 pub use self::reference::key_reference;
+pub(super) use self::sets::GROUPING_KEYS;
 pub(super) use self::spec::{KeySpec, ValueShape, key};
 pub(super) use self::tables::{
     ACTION_ONLY_KEYS, ACTION_SHAPE, BUILDER_NODE_SHAPE, PROJECT_SHAPE, VERSIONS_SHAPE,

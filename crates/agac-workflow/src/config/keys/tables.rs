@@ -3,6 +3,7 @@
 
 use super::input::DEFAULTS_ONLY_KEYS;
 use super::mcp::{MCP_SERVER_KEYS, SERVER_KEY, TOOL_KEY};
+use super::sets::GROUPING_KEYS;
 use super::spec::ValueShape::{
     Any, Dict, Flag, Integer, LenientMap, List, Map, Number, OneOf, Text, Word,
 };
@@ -24,8 +25,14 @@ const OUTPUT_FORMAT_KEY: KeySpec = key(
 );
 const TOOL_PATH_KEY: KeySpec = key("tool_path", List(&Text), "the folders of Python tools");
 
-pub(in crate::config) const ACTION_SHAPE: ValueShape =
-    Map(&[ACTION_ONLY_KEYS, INHERITED_KEYS, model::KEYS, checks::KEYS, input::CHUNKING_KEYS]);
+pub(in crate::config) const ACTION_SHAPE: ValueShape = Map(&[
+    ACTION_ONLY_KEYS,
+    GROUPING_KEYS,
+    INHERITED_KEYS,
+    model::KEYS,
+    checks::KEYS,
+    input::CHUNKING_KEYS,
+]);
 
 pub(in crate::config) const PROJECT_SHAPE: ValueShape =
     LenientMap(&[PROJECT_KEYS, model::PROJECT_KEYS]);
@@ -125,6 +132,7 @@ const INHERITED_KEYS: &[KeySpec] = &[
     key("json_mode", Flag, "whether the reply is JSON"),
     key("output_field", Text, "the field that holds a plain text reply"),
     key("on_empty", Word(&["warn", "error", "skip"]), "what becomes of an empty reply"),
+    key("reuse", Word(&["record", "request"]), "whether equal requests share one answer"),
     key("is_operational", Flag, "whether the action runs"),
     key("record_limit", POSITIVE_INTEGER, "the most records taken from each file"),
     key("file_limit", POSITIVE_INTEGER, "the most files taken"),

@@ -81,13 +81,13 @@ pub(super) fn insert_field_values(
 /// Inserts each value beside its label. A value with no label gets a line of its own at the end.
 fn insert_beside_labels(values: Vec<PdfWord>, lines: &mut Vec<PdfLine>) {
     let mut values_by_line: HashMap<usize, Vec<(usize, PdfWord)>> = HashMap::new();
-    let mut unplaced = Vec::new();
+    let mut keyless = Vec::new();
     for value in values {
         match find_insert_position(&value, lines) {
             Some((line_index, word_index)) => {
                 values_by_line.entry(line_index).or_default().push((word_index, value));
             }
-            None => unplaced.push(PdfLine::from_word(value)),
+            None => keyless.push(PdfLine::from_word(value)),
         }
     }
     for (line_index, mut values) in values_by_line {
@@ -99,7 +99,7 @@ fn insert_beside_labels(values: Vec<PdfWord>, lines: &mut Vec<PdfLine>) {
             lines[line_index].words.insert(word_index, value);
         }
     }
-    lines.append(&mut unplaced);
+    lines.append(&mut keyless);
 }
 
 /// Returns the page's own words in an area. Some programs draw a field's value there too.

@@ -61,11 +61,17 @@ impl SplitWord<'_> {
 }
 
 /// Moves the second half of each split word up to the first, with or without the hyphen.
-pub(super) fn join_split_words(text: &str) -> String {
+///
+/// `offsets` are ascending places in `text`, and are changed to the same places in the result.
+pub(super) fn join_split_words(text: &str, offsets: &mut [usize]) -> String {
+    let mut offsets = offsets.iter_mut().peekable();
     let use_counts = count_spellings(text);
     let mut joined = String::with_capacity(text.len());
     let mut copied_until = 0;
     for split in find_split_words(text) {
+        while let Some(offset) = offsets.next_if(|offset| **offset <= split.hyphen_offset) {
+            *offset = offset.saturating_sub(copied_until - joined.len());
+        }
         let first_half_end = split.hyphen_offset + usize::from(split.keeps_hyphen(&use_counts));
         joined.push_str(&text[copied_until..first_half_end]);
         copied_until = split.hyphen_offset + "-\n".len();
@@ -78,6 +84,9 @@ pub(super) fn join_split_words(text: &str) -> String {
             joined.push('\n');
             copied_until += end + 1;
         }
+    }
+    for offset in offsets {
+        *offset = offset.saturating_sub(copied_until - joined.len());
     }
     joined + &text[copied_until..]
 }

@@ -61,6 +61,7 @@ fn read_pdf(
         let is_damaged = checker.check_page(page, index + 1)?;
         let (text, content) = read_page(page, &cache, are_fields_outdated)?;
         page_contents.push(if is_damaged { PdfPageContent::Damaged } else { content });
+        outcome.page_starts.push(output.len());
         output.request_gap(TextGap::Paragraph);
         output.push_verbatim(&text);
         if output.len() > MAX_TEXT_BYTES {
@@ -68,7 +69,7 @@ fn read_pdf(
         }
     }
 
-    let text = hyphens::join_split_words(&output.into_text());
+    let text = hyphens::join_split_words(&output.into_text(), &mut outcome.page_starts);
     let mut unread_parts = Vec::from_iter(find_missing_content(&pdf, &catalog));
     unread_parts.extend(unread_page_errors(&page_contents, source, &text));
     if text.is_empty() && !unread_parts.is_empty() {

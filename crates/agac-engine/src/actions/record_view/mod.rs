@@ -5,12 +5,14 @@
 //! above. A view holds the fields in two forms. The *context* is sent to a model or given to a
 //! tool, and the *variables* are what a prompt template can read.
 
+mod group;
+
 use std::mem;
 
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_base::field_path::{dotted_group, exists, value_at};
 use agac_store::record::{ActionInput, RecordFailure};
-use agac_workflow::plan::{Action, ContextScope, FieldRef, Seeds, seeds_as_json};
+use agac_workflow::plan::{Action, ContextScope, FieldRef, GROUP_NAMESPACE, Seeds, seeds_as_json};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -38,9 +40,16 @@ pub struct RecordView {
     pub(super) attachments: RecordAttachments,
     /// What the scenario says for this record, in a sandbox run.
     pub(super) mock: Option<Box<MockRule>>,
+    /// Whether a model is sent the context beside its prompt.
+    pub(super) sends_context: bool,
+    /// For a group, the digest of its key and members, which are loaded only if there is work.
+    group_digest: Option<Digest>,
+    /// Whether the view holds the results of a `fold`'s parts in place of members.
+    pub(super) combines_results: bool,
 }
 
 /// The context and the variables, including the fields that are observed for judges.
+#[derive(Clone)]
 struct JudgeView {
     context: ObservedContext,
     variables: Map<String, Value>,
@@ -69,6 +78,28 @@ struct ViewSources<'a> {
     seeds: &'a Seeds,
 }
 
+impl ViewSources<'_> {
+    /// Whether this view holds the field. With `group_by`, the fields of records belong to the
+    /// members' views, and all others to the group's.
+    fn includes(&self, reference: &FieldRef) -> bool {
+        if self.action.grouping.is_none() {
+            return true;
+        }
+        let is_member = self.input.row.row_set() != self.action.row_set;
+        match reference.namespace.as_str() {
+            "seed" | "version" | "workflow" => !is_member,
+            "state" if self.run_namespaces.state.is_some() => !is_member,
+            // The action's own group is added later, so this means a member that is a group.
+            GROUP_NAMESPACE => {
+                is_member
+                    && self.input.row.row_set().is_some()
+                    && reference.path.first().is_none_or(|field| field != "members")
+            }
+            _ => is_member,
+        }
+    }
+}
+
 impl RecordView {
     pub fn new(
         action: &Action,
@@ -91,6 +122,9 @@ impl RecordView {
             judge_view: None,
             attachments,
             mock,
+            sends_context: scope.sends_context,
+            group_digest: None,
+            combines_results: false,
         };
         let sources = ViewSources { action, input, run_namespaces, seeds: &seeds };
         if !scope.judge_only.is_empty() || !scope.prompt_and_judge.is_empty() {
@@ -121,6 +155,9 @@ impl RecordView {
             for (name, seed) in &self.seeds {
                 hasher.add_part(name).add_part(seed.digest());
             }
+        }
+        if let Some(group_digest) = self.group_digest {
+            hasher.add_part(group_digest);
         }
         hasher.finish()
     }
@@ -164,10 +201,10 @@ impl RecordView {
     ) -> Result<(), RecordFailure> {
         let ViewSources { action, input, run_namespaces, .. } = *sources;
         let scope = &action.scope;
-        for reference in &scope.observe {
+        for reference in scope.observe.iter().filter(|field| sources.includes(field)) {
             self.add_observed(reference, sources, audience)?;
         }
-        for reference in &scope.passthrough {
+        for reference in scope.passthrough.iter().filter(|field| sources.includes(field)) {
             self.add_passthrough(scope, reference, input);
         }
         for reference in &scope.optional_fields {
