@@ -57,6 +57,7 @@ mod running;
 mod sandbox;
 mod scaling;
 mod sets;
+mod simulation;
 mod skills;
 mod stepping;
 mod stores;
