@@ -100,3 +100,13 @@ fn release_notes_matches_its_fixtures() {
 fn desk_reply_matches_its_fixtures() {
     assert_matches_fixtures("desk_reply");
 }
+
+#[test]
+fn theme_report_matches_its_fixtures() {
+    assert_matches_fixtures("theme_report");
+}
+
+#[test]
+fn quiz_set_matches_its_fixtures() {
+    assert_matches_fixtures("quiz_set");
+}
