@@ -23,7 +23,7 @@ import timeit
 import urllib.request
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = {"floor": "aiohttp==3.14.5", "curator": "bespokelabs-curator==0.1.31"}
@@ -35,6 +35,24 @@ TOOL = """from agent_actions import udf_tool
 def same(data):
     return {"n": data["source"]["n"]}
 """
+SIZE_TOOL = """from agent_actions import udf_tool
+
+@udf_tool
+def size(data):
+    return {"size": len(data["group"]["members"])}
+"""
+SET_WORKFLOW = """defaults: {output_format: jsonl}
+actions:
+  - {dedupe: unique, on: [source.title], ignore: [case]}
+  - name: sizes
+    kind: tool
+    impl: size
+    dependencies: [unique]
+    group_by: [source.topic]
+    schema: {size: integer}
+    context_scope: {observe: [source.title]}
+"""
+GROUP_SIZE = 100
 
 BUILDER = """import { node, START, workflow } from "agac/api";
 export default workflow("code", { state: {} })STEPS.build();
@@ -45,6 +63,12 @@ REPEATS = 9
 Figures = dict[str, Any]
 # Rows of the printed table: what was measured, and the result.
 Rows = Iterator[tuple[str, str]]
+
+
+class RunCost(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
 
 
 class Bench:
@@ -85,18 +109,17 @@ class Bench:
             bench = [self.kit / "peers/bench.py", peer, "--venvs", self.venvs]
             yield PEER_NAMES[peer], self.run_kit(*bench, *load.split())
 
-    def time_run(self, project: Path) -> tuple[float, float]:
-        """Returns the wall time and the CPU time of one run, in seconds."""
+    def time_run(self, project: Path) -> RunCost:
+        """Measures one run of the workflow `load`."""
         env = {"PATH": os.environ["PATH"], "AGAC_PYTHON": sys.executable, "MOCK_API_KEY": "mock"}
-        started = time.perf_counter()
-        before = os.times()
         command = [str(self.agac), "run", "-q", "-a", "load", *CONCURRENCY_FLAGS]
-        subprocess.run(command, cwd=project, env=env, check=True)
-        after = os.times()
+        started = time.perf_counter()
+        with subprocess.Popen(command, cwd=project, env=env) as process:
+            _, status, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - started
-        user = after.children_user - before.children_user
-        system = after.children_system - before.children_system
-        return wall, user + system
+        if status:
+            raise SystemExit(f"the run in {project} failed")
+        return RunCost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
     def cpu(self) -> Rows:
         """Measures the overhead of a call, beside the peers."""
@@ -115,7 +138,7 @@ class Bench:
         project = self.scratch / "kept"
         first = self.measure_agac("--shape map --records 100000 --keep", project)
         yield "100,000 records", describe_cost(first)
-        _, cpu = self.time_run(project)
+        cpu = self.time_run(project).cpu_s
         yield "The same again, unchanged", f"{cpu:.1f} s of CPU, {cpu / first['cpu_s']:.0%} of that"
         yield from self.web_page(project)
         shutil.rmtree(project)
@@ -201,9 +224,23 @@ class Bench:
         for length in (1, 3):
             project = self.scratch / f"tools{length}"
             write_tool_chain(project, length, count)
-            wall_times.append(self.time_run(project)[0])
+            wall_times.append(self.time_run(project).wall_s)
         each = 1000 * (wall_times[1] - wall_times[0]) / (2 * count)
         yield "One more Python tool, stored", f"{each:.3f} ms a record"
+
+    def sets(self) -> Rows:
+        """Measures `dedupe` and `group_by` at two sizes, and checks the groups."""
+        for count in (100_000, 1_000_000):
+            project = self.scratch / "sets"
+            write_set_project(project, count)
+            wall, cpu, memory = self.time_run(project)
+            query = ["records", "-w", "load", "-a", "sizes", "--field", "content.sizes.size"]
+            sizes = json.loads(subprocess.check_output([self.agac, *query], cwd=project))
+            if sizes != [GROUP_SIZE] * (count // 2 // GROUP_SIZE):
+                raise SystemExit(f"the groups of {count} records are wrong")
+            figure = f"{wall:.1f} s, {cpu:.1f} s of CPU, {memory:.0f} MB"
+            yield f"{count:,} records, de-duplicated and grouped", figure
+            shutil.rmtree(project)
 
 
 def median_ms(work: Callable[[], object]) -> float:
@@ -233,6 +270,27 @@ def write_tool_chain(project: Path, length: int, count: int) -> None:
     write_files(project, files)
 
 
+def write_set_project(project: Path, count: int) -> None:
+    """Writes a project of `count` rows, in which each title comes twice and each topic has
+    `GROUP_SIZE` titles. The rows are streamed, as a child process inherits this one's peak memory.
+    """
+    files = {
+        "agent_actions.yml": "schema_path: schema",
+        "tools/size.py": SIZE_TOOL,
+        "load/agent_config/load.yml": SET_WORKFLOW,
+    }
+    write_files(project, files)
+    staging = project / "load/agent_io/staging"
+    staging.mkdir(parents=True)
+    title_count = count // 2
+    topic_count = title_count // GROUP_SIZE
+    for name, word in [("first.csv", "title"), ("second.csv", "TITLE")]:
+        with (staging / name).open("w") as file:
+            file.write("title,topic\n")
+            for n in range(title_count):
+                file.write(f"The {word} of item {n},topic {n % topic_count}\n")
+
+
 def write_files(project: Path, files: dict[str, str]) -> None:
     for name, text in files.items():
         (project / name).parent.mkdir(parents=True, exist_ok=True)
@@ -247,6 +305,7 @@ PARTS: dict[str, Callable[[Bench], Rows]] = {
     "limited": Bench.limited,
     "tools": Bench.tools,
     "commands": Bench.commands,
+    "sets": Bench.sets,
     "million": Bench.million,
 }
 
