@@ -73,7 +73,7 @@ interface RunSummary {
 
 type Outcome =
   | "success" | "failed" | "exhausted" | "unprocessed" | "passthrough"
-  | "filtered" | "sent_elsewhere" | "deferred" | "pending";
+  | "filtered" | "sent_elsewhere" | "not_needed" | "deferred" | "pending";
 
 /** How far one action has got in a run. */
 interface ActionProgress extends GraphNode {
