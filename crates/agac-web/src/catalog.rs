@@ -113,7 +113,7 @@ fn fields_read(action: &Action) -> Vec<String> {
     let scope = &action.scope;
     let references = scope.observe.iter().chain(&scope.passthrough).chain(&scope.attachments);
     let mut fields: Vec<_> = references.map(describe::reference_path).collect();
-    fields.extend(describe::tested_paths(action).iter().map(|path| path.join(".")));
+    fields.extend(action.tested_paths().iter().map(|path| path.join(".")));
     fields.sort();
     fields.dedup();
     fields

@@ -206,6 +206,12 @@ impl GroupCollection {
     }
 }
 
+/// Whether `input` is a member of one of the groups of `action`, and not such a group itself. The
+/// action must have a `group_by`.
+pub(super) fn is_member(action: &Action, input: &ActionInput) -> bool {
+    input.row.row_set() != action.row_set
+}
+
 fn new_entry(grouping: &Grouping, input: &ActionInput) -> SetEntry {
     let values = key_values(input, &grouping.fields);
     let key_json = match values[..] {

@@ -6,6 +6,7 @@ use agac_workflow::plan::{Action, Guard, GuardCondition, OnFalse, PythonFunction
 use indexmap::IndexMap;
 
 use super::executor::Executor;
+use super::group::is_member;
 use super::leniency::{GUARD_ERROR_PREFIX, GUARD_PASSTHROUGH_PREFIX, action_leniency};
 use super::required_verdict::blocking_outcome;
 use super::run_namespaces::RunNamespaces;
@@ -22,9 +23,10 @@ pub(crate) enum GuardResult {
 /// Returns the action's guard, if it applies to `input`. With `group_by`, a guard tests either the
 /// members or the groups.
 pub(super) fn guard_for<'a>(action: &'a Action, input: &ActionInput) -> Option<&'a Guard> {
-    let is_member = input.row.row_set() != action.row_set;
-    let applies =
-        action.grouping.as_ref().is_none_or(|grouping| grouping.guard_tests_members == is_member);
+    let applies = action
+        .grouping
+        .as_ref()
+        .is_none_or(|grouping| grouping.guard_tests_members == is_member(action, input));
     action.guard.as_ref().filter(|_| applies)
 }
 

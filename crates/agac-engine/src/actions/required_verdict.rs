@@ -7,6 +7,8 @@ use agac_store::record::{ActionInput, Outcome, RecordFailure};
 use agac_workflow::plan::{Action, RequiredVerdict, VerdictKind};
 use serde_json::Value;
 
+use super::group::is_member;
+
 // `blocking_reason` recognizes stored outcomes by these prefixes, so they must not change.
 const REJECTED_PREFIX: &str = "rejected at the review";
 const NEVER_PASSED_PREFIX: &str = "never passed the loop";
@@ -20,7 +22,7 @@ pub(super) fn blocking_outcome<'a>(
     namespace: &dyn Fn(&str) -> Option<&'a Value>,
 ) -> Option<Outcome> {
     // With `group_by`, the verdicts stop members and not groups.
-    if action.grouping.is_some() && input.row.row_set() == action.row_set {
+    if action.grouping.is_some() && !is_member(action, input) {
         return None;
     }
     action.required_verdicts.iter().find_map(|verdict| check_verdict(verdict, input, namespace))

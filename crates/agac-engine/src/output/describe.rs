@@ -31,18 +31,11 @@ pub fn ancestors<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a Action> {
 /// Returns the actions whose fields `action` reads without naming them as dependencies.
 pub(crate) fn implicit_dependencies<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     let scope = action.scope.observe.iter().chain(&action.scope.passthrough);
-    let tested = tested_paths(action);
+    let tested = action.tested_paths();
     let mut read: Vec<_> = scope.map(|reference| &reference.namespace).collect();
     read.extend(tested.iter().filter_map(|path| path.first()));
     let others = plan.actions[..action.id].iter().filter(|other| !action.needs.contains(&other.id));
     others.filter(|other| read.contains(&&other.name)).map(|other| other.name.as_str()).collect()
-}
-
-/// Returns the paths that decide which way a record goes: those of its guard, and a router's field.
-pub fn tested_paths(action: &Action) -> Vec<&[String]> {
-    let mut paths = action.guard.as_ref().map(|guard| guard.field_paths()).unwrap_or_default();
-    paths.extend(action.key_paths().into_iter().map(Vec::as_slice));
-    paths
 }
 
 /// Formats a reference as `namespace.field`, or as `namespace.*` for all fields.

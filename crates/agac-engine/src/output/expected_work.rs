@@ -57,16 +57,16 @@ pub(crate) fn estimate_waiting_records(plan: &Plan, report: &mut RunReport, past
                 Some(own) => own.arrived,
                 None => f64::MAX,
             };
-            arriving = (arriving.min(most_groups) - report.unfinished as f64).max(0.0);
+            arriving = (arriving.min(most_groups) - report.without_outcome as f64).max(0.0);
         }
-        let unfinished = report.unfinished as f64;
+        let without_outcome = report.without_outcome as f64;
         let (to_work_on, mut handed_on) = match own_past {
             Some(own) => (
                 arriving * share(own.worked_on, own.arrived),
                 arriving * share(own.handed_on, own.arrived)
-                    + unfinished * share(own.produced, own.worked_on),
+                    + without_outcome * share(own.produced, own.worked_on),
             ),
-            None => (arriving, arriving + unfinished),
+            None => (arriving, arriving + without_outcome),
         };
         if let ActionWork::Take(take) = &action.work
             && take.per.is_empty()
@@ -74,7 +74,7 @@ pub(crate) fn estimate_waiting_records(plan: &Plan, report: &mut RunReport, past
             handed_on = handed_on.min(take.count as f64);
         }
         coming[action.id] = handed_on;
-        report.counts.pending = report.counts.pending - report.undecided + round_up(to_work_on);
+        report.counts.pending = report.counts.pending - report.waiting_above + round_up(to_work_on);
     }
 }
 

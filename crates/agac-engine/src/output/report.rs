@@ -36,9 +36,9 @@ pub struct ActionReport {
     /// The waiting records whose stored result is current, but which the user has asked to redo.
     to_redo: u64,
     /// The waiting records that an earlier action has yet to finish.
-    pub(super) undecided: u64,
+    pub(super) waiting_above: u64,
     /// The waiting records that have reached the action, and for which it has nothing to hand on.
-    pub(super) unfinished: u64,
+    pub(super) without_outcome: u64,
     /// What a `take` has found, if that is less than it was asked for.
     pub short_take: Option<TakeResult>,
     /// The failed records, by cause.
@@ -119,8 +119,8 @@ impl RunReport {
             records: 0,
             outdated: IndexMap::new(),
             to_redo: 0,
-            undecided: 0,
-            unfinished: 0,
+            waiting_above: 0,
+            without_outcome: 0,
             short_take: None,
             causes: IndexMap::new(),
             warnings: IndexMap::new(),
@@ -177,8 +177,10 @@ impl ActionReport {
         let Some(disposition) = step.disposition() else { return };
         self.counts.add(disposition);
         match (&step.join_result, step.task.as_deref().map(Task::effective_outcome)) {
-            (JoinResult::Waiting(_), _) => self.undecided += 1,
-            (JoinResult::Ready(_), None | Some(Outcome::Parked { .. })) => self.unfinished += 1,
+            (JoinResult::Waiting(_), _) => self.waiting_above += 1,
+            (JoinResult::Ready(_), None | Some(Outcome::Parked { .. })) => {
+                self.without_outcome += 1;
+            }
             _ => {}
         }
         if let Some(outdated) = step.outdated_reason() {

@@ -150,7 +150,7 @@ impl WorkflowRunner<'_> {
         });
         let invocation = self.store.begin_invocation("retry")?;
         let is_below = self.graph.with_descendants(failed.iter().map(|task| task.key.node.id));
-        // A group that was held back, or that was warned of these records, is decided again.
+        // The groups below are decided again, since these records no longer count as failed.
         for node in self.graph.nodes.iter().filter(|node| node.has_group_by && is_below[node.id]) {
             if failed.iter().any(|task| task.key.node.id != node.id) {
                 self.store.mark_unchecked(&node.name, OutdatedReason::Input, invocation + 1)?;

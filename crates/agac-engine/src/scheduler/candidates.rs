@@ -101,14 +101,12 @@ impl Candidates {
     pub(super) fn rank(&self, take: &Take, rows_needed: Option<u64>) -> Result<TakeResult> {
         let mut taken = 0;
         let mut key_count = 0;
-        let mut key = None;
-        while let Some(next) = self.table.next_key(key.as_ref())? {
-            for (rank, guid) in (1..).zip(self.table.first_guids(&next, take.count)?) {
+        for key in self.table.keys() {
+            for (rank, guid) in (1..).zip(self.table.first_guids(&key?, take.count)?) {
                 self.table.set_rank(guid, rank)?;
                 taken += 1;
             }
             key_count += 1;
-            key = Some(next);
         }
         Ok(TakeResult { rows_needed, taken, wanted: take.count.saturating_mul(key_count.max(1)) })
     }

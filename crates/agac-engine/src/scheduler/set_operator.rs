@@ -40,17 +40,17 @@ impl UnseenFields {
     }
 }
 
+/// Whether the action's schema declares the field at `path`.
 fn declares(action: &Action, path: &[String]) -> bool {
     let Some((name, inner)) = path.split_first() else { return true };
-    let field = action.output_fields.iter().find(|field| field.name == *name);
-    field.is_some_and(|field| {
-        let mut keys = inner.iter();
-        keys.try_fold(&field.schema, |schema, key| match key.parse::<i64>() {
-            Ok(_) => schema.get("items"),
-            Err(_) => schema.get("properties")?.get(key),
-        })
-        .is_some()
-    })
+    let Some(field) = action.output_fields.iter().find(|field| field.name == *name) else {
+        return false;
+    };
+    let schema = inner.iter().try_fold(&field.schema, |schema, key| {
+        let is_list_index = key.parse::<i64>().is_ok();
+        if is_list_index { schema.get("items") } else { schema.get("properties")?.get(key) }
+    });
+    schema.is_some()
 }
 
 impl Engine<'_> {

@@ -15,7 +15,7 @@ use crate::record::{ActionNode, Key, RowId, WorkflowGraph};
 
 /// The names of the sets of groups that a run has worked out, even if it found no group.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct KnownGroupings(pub(super) BTreeSet<String>);
+struct KnownGroupings(BTreeSet<String>);
 
 impl StoredSetting for KnownGroupings {
     const NAME: &str = "groupings";
@@ -67,12 +67,12 @@ impl Store {
             Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         let mut has_changed = false;
         let mut position = 0;
-        let mut key = None;
-        while let Some(next) = table.next_key(key.as_ref())? {
+        for key in table.keys() {
+            let key = key?;
             // A group whose records have all failed gets a row too, so that it is seen to be
             // missing.
-            let summary = GroupSummary::load(table, &next)?;
-            let guid = group_guid(grouping, &next);
+            let summary = GroupSummary::load(table, &key)?;
+            let guid = group_guid(grouping, &key);
             let data = format!(r#"{{"key":{},"count":{}}}"#, summary.key_json, summary.count);
             let digest = (DigestBuilder::new().add_part(&data).add_part(failures))
                 .add_part(summary.digest_sum.to_le_bytes())
@@ -80,12 +80,11 @@ impl Store {
                 .finish();
             let (row, is_rewritten) = self.upsert_group_row(guid, digest, &data)?;
             if is_rewritten {
-                replace_members(&transaction, row, table, &next)?;
+                replace_members(&transaction, row, table, &key)?;
             }
             let is_moved = place_group(&transaction, grouping, position, row)?;
             has_changed |= is_rewritten || is_moved;
             position += 1;
-            key = Some(next);
         }
         let sql = "DELETE FROM group_rows WHERE grouping = ? AND position >= ?";
         has_changed |= transaction.execute(sql, params![grouping, position])? > 0;

@@ -11,7 +11,8 @@ use super::calls::IS_MODEL_CALL_SQL;
 use super::{RenewedActions, Store, StoredSetting, TaskKey, decisions};
 use crate::record::{InvocationId, RowId};
 
-/// The requests up to this invocation that are still marked are on tasks that no record reaches.
+/// The last invocation that finished a redo. Any mark from it or before is on a task that no record
+/// reaches, and does not count as pending.
 #[derive(Default, Serialize, Deserialize)]
 struct LastFinishedRedo(InvocationId);
 
@@ -22,17 +23,18 @@ impl StoredSetting for LastFinishedRedo {
 impl Store {
     /// Asks the next invocation for new answers at these actions, in `rows` or in all the input.
     pub fn request_redo_of_actions(&self, actions: &[&str], rows: Option<&[RowId]>) -> Result<()> {
+        let invocation = self.next_invocation_id()?;
         let rows = rows.map(serde_json::to_string).transpose()?;
         self.connection.execute(
             "UPDATE tasks SET redo = ?1
              WHERE redo IS NULL AND action IN (SELECT value FROM json_each(?2))
                  AND row IN present_rows
                  AND (?3 IS NULL OR row IN (SELECT value FROM json_each(?3)))",
-            params![self.next_invocation_id()?, serde_json::to_string(actions)?, rows],
+            params![invocation, serde_json::to_string(actions)?, rows],
         )?;
         let mut renewed: RenewedActions = self.load_setting()?;
         for action in actions {
-            renewed.0.insert((*action).to_owned(), self.next_invocation_id()?);
+            renewed.0.insert((*action).to_owned(), invocation);
         }
         self.save_setting(&renewed)
     }

@@ -15,7 +15,6 @@ use agac_workflow::plan::ActionId;
 use anyhow::Result;
 use rusqlite::{ToSql, params};
 
-use super::groups::KnownGroupings;
 use super::outdated_marks::{UncheckedActions, UncheckedMark};
 use super::row_decoder::{self, RowDecoder};
 use super::{Cutoffs, RowTreeCache, Store, TakeResults, tasks};
@@ -301,8 +300,7 @@ impl<'a> RowTreeReader<'a> {
 
     /// Whether a run has yet to find out if there are any groups of this name.
     fn awaits_groups(&self, grouping: &str) -> Result<bool> {
-        let KnownGroupings(known) = self.store.load_setting()?;
-        Ok(!known.contains(grouping) || self.unchecked_mark(grouping).is_some())
+        Ok(!self.store.has_groups(grouping)? || self.unchecked_mark(grouping).is_some())
     }
 
     /// Adds one waiting row in place of unknown groups, so that their actions do not look finished.

@@ -90,8 +90,16 @@ impl SetTable {
         Ok(select.query_row([entry], |row| row.get(0))?)
     }
 
+    /// Returns the distinct keys in order. Each is read with a query of its own, so the caller may
+    /// use the table in between.
+    pub fn keys(&self) -> impl Iterator<Item = Result<Key>> {
+        std::iter::successors(self.next_key(None).transpose(), |previous| {
+            self.next_key(Some(previous.as_ref().ok()?)).transpose()
+        })
+    }
+
     /// Returns the first key in order that follows `after`, or the very first.
-    pub fn next_key(&self, after: Option<&Key>) -> Result<Option<Key>> {
+    fn next_key(&self, after: Option<&Key>) -> Result<Option<Key>> {
         let comparison = if after.is_some() { ">" } else { ">=" };
         let sql = format!("SELECT key FROM entries WHERE key {comparison} ? ORDER BY key LIMIT 1");
         let after = after.map_or(&[][..], Key::as_bytes);

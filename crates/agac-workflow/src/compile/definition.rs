@@ -108,7 +108,7 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
     if let Some(grouping) = grouping {
         hasher.add_part(grouping_definition(grouping).to_string());
     }
-    if action.llm().is_some_and(|llm| llm.shares_answers) {
+    if action.shares_answers() {
         hasher.add_part("reuse request");
     }
     hasher.finish()

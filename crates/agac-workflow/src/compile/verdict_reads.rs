@@ -7,8 +7,8 @@ use agac_lang::template::TemplateRead;
 use super::function_text::FunctionText;
 use crate::config::WorkflowConfig;
 use crate::plan::{
-    Action, ActionId, ActionWork, FieldRef, Guard, GuardCondition, Plan, PythonFunction,
-    RequiredVerdict, VerdictKind,
+    Action, ActionId, ActionWork, FieldRef, GuardCondition, Plan, PythonFunction, RequiredVerdict,
+    VerdictKind,
 };
 
 pub(super) struct VerdictReadDetector<'a> {
@@ -58,8 +58,7 @@ impl<'a> VerdictReadDetector<'a> {
 
     /// Whether the action's guard or route, or the `until` of the loop that it ends, reads `field`.
     fn is_read_by_condition(&self, action: &Action, field: &str) -> bool {
-        let mut paths = action.guard.as_ref().map(Guard::field_paths).unwrap_or_default();
-        paths.extend(action.key_paths().into_iter().map(Vec::as_slice));
+        let mut paths = action.tested_paths();
         if let ActionWork::Join = action.work {
             let results = action.needs.iter().map(|&need| &self.plan.actions[need]);
             let conditions = results.filter_map(|result| result.until.as_ref());

@@ -100,6 +100,11 @@ impl Action {
         }
     }
 
+    /// Whether the action has `reuse: request`, so that its equal requests share one answer.
+    pub fn shares_answers(&self) -> bool {
+        self.llm().is_some_and(|llm| llm.shares_answers)
+    }
+
     pub fn agent(&self) -> Option<&AgentSpec> {
         self.llm()?.agent.as_ref()
     }
@@ -176,6 +181,13 @@ impl Action {
         fields.iter().chain(order_by.iter().map(|sort| &sort.path)).collect()
     }
 
+    /// Returns the fields that the action's guard tests, and its [key paths](Self::key_paths).
+    pub fn tested_paths(&self) -> Vec<&[String]> {
+        let mut paths = self.guard.as_ref().map(Guard::field_paths).unwrap_or_default();
+        paths.extend(self.key_paths().into_iter().map(Vec::as_slice));
+        paths
+    }
+
     /// Whether the action's scope, conditions or keys name a field of this namespace.
     pub fn reads_namespace(&self, name: &str) -> bool {
         self.named_fields().any(|(namespace, _)| namespace == name)
@@ -185,10 +197,8 @@ impl Action {
     pub(crate) fn named_fields(&self) -> impl Iterator<Item = (&String, &[String])> {
         let scope = &self.scope;
         let references = scope.observe.iter().chain(&scope.passthrough).chain(&scope.attachments);
-        let tested = self.guard.iter().flat_map(Guard::field_paths);
         let loop_fields = self.until.iter().flat_map(Expr::fields).map(|field| &field.path[..]);
-        let paths =
-            tested.chain(loop_fields).chain(self.key_paths().into_iter().map(Vec::as_slice));
+        let paths = self.tested_paths().into_iter().chain(loop_fields);
         let listed = references.map(|reference| (&reference.namespace, &reference.path[..]));
         listed.chain(paths.filter_map(<[_]>::split_first))
     }

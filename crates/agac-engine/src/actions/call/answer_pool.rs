@@ -133,8 +133,8 @@ impl<'a> AnswerPool<'a> {
         if answer.is_vote {
             return holder.is_some();
         }
-        let shares_answers = |action: &Action| action.llm().is_some_and(|llm| llm.shares_answers);
-        holder.is_some_and(Action::is_run_level) || self.plan.actions.iter().any(shares_answers)
+        holder.is_some_and(Action::is_run_level)
+            || self.plan.actions.iter().any(Action::shares_answers)
     }
 
     fn availability(

@@ -81,8 +81,7 @@ impl ModelCall<'_> {
 
     /// Whether this is a call of the action's own model, and the action has `reuse: request`.
     pub(super) fn shares_answers(&self) -> bool {
-        self.purpose != CallPurpose::Judge
-            && self.action.llm().is_some_and(|llm| llm.shares_answers)
+        self.purpose != CallPurpose::Judge && self.action.shares_answers()
     }
 
     /// Returns a digest of the request that is the same for every record and action. A fake answer

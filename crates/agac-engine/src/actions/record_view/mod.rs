@@ -19,6 +19,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::attachments::RecordAttachments;
+use super::group::is_member;
 use super::mock_rule::MockRule;
 use super::observed_context::{ObservedContext, ObservedField};
 use super::run_namespaces::RunNamespaces;
@@ -85,7 +86,7 @@ impl ViewSources<'_> {
         if self.action.grouping.is_none() {
             return true;
         }
-        let is_member = self.input.row.row_set() != self.action.row_set;
+        let is_member = is_member(self.action, self.input);
         match reference.namespace.as_str() {
             "seed" | "version" | "workflow" => !is_member,
             "state" if self.run_namespaces.state.is_some() => !is_member,

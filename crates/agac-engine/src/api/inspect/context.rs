@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::graph;
 use super::view::PlanView;
-use crate::output::describe::{ancestors, field_type, find_action, tested_paths};
+use crate::output::describe::{ancestors, field_type, find_action};
 use crate::output::format::table;
 
 /// The most characters of a field's type that the table shows.
@@ -55,7 +55,7 @@ pub fn context_view(plan: &Plan, action_name: &str) -> Result<PlanView> {
     let incoming_row_set = action.needs.first().and_then(|&need| plan.actions[need].row_set);
     let mut ancestors = ancestors(plan, action);
     ancestors.retain(|ancestor| ancestor.row_set == incoming_row_set);
-    let tested = tested_paths(action);
+    let tested = action.tested_paths();
     let known = known_fields(action, &ancestors, &tested);
 
     let mut rows = Vec::new();

@@ -44,7 +44,7 @@ impl InputFields {
         let needed = scope.observe.iter().filter(|reference| reference.default.is_none());
         let required: IndexSet<_> = needed.map(describe::reference_path).collect();
         let listed = scope.observe.iter().chain(&scope.passthrough).map(describe::reference_path);
-        let tested = describe::tested_paths(action).into_iter().map(|path| path.join("."));
+        let tested = action.tested_paths().into_iter().map(|path| path.join("."));
         let optional = listed.chain(tested).filter(|name| !required.contains(name)).collect();
         Self { required, optional }
     }
@@ -98,7 +98,7 @@ fn reads_field(action: &Action, namespace: &str, field: &str) -> bool {
     let is_dropped =
         scope.drop.iter().any(|drop| drop.path.len() < 2 && touches(&drop.namespace, &drop.path));
     let mut listed = scope.observe.iter().chain(&scope.passthrough);
-    let mut tested = describe::tested_paths(action).into_iter().filter_map(<[String]>::split_first);
+    let mut tested = action.tested_paths().into_iter().filter_map(<[String]>::split_first);
     (!is_dropped && listed.any(|listed| touches(&listed.namespace, &listed.path)))
         || tested.any(|(name, path)| touches(name, path))
 }
