@@ -19,3 +19,14 @@ pub(crate) fn replace_file(file: &Path, text: &str) -> io::Result<()> {
     temp.persist(file)?;
     Ok(())
 }
+
+/// Returns `text` with the line endings of `old`, the content that it replaces. Neither a model nor
+/// a browser's text field is shown those.
+pub(crate) fn with_line_endings_of(old: &[u8], text: &str) -> String {
+    let first_line = old.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
+    if first_line.ends_with(b"\r\n") { to_crlf(text) } else { text.to_owned() }
+}
+
+pub(crate) fn to_crlf(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', "\r\n")
+}

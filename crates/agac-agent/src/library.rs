@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::confined_path::confine_path;
-use crate::file_replacement::replace_file;
+use crate::file_replacement::{replace_file, with_line_endings_of};
 use crate::manual;
 use crate::user_settings::is_valid_id;
 
@@ -187,7 +187,9 @@ impl AgentLibrary {
         let text = text.replace("\r\n", "\n");
         check_size(&file, text.len())?;
         kind.parse_entry(id, &text)?;
-        replace_file(&self.path(kind, id)?, &text).with_context(|| format!("cannot write {file}"))
+        let path = self.path(kind, id)?;
+        let text = with_line_endings_of(&fs::read(&path).unwrap_or_default(), &text);
+        replace_file(&path, &text).with_context(|| format!("cannot write {file}"))
     }
 
     pub fn remove(&self, kind: LibraryKind, id: &str) -> Result<()> {

@@ -99,11 +99,14 @@ pub fn description() -> &'static str {
 
 /// Returns the guide, followed by a link to each page.
 pub fn guide_with_links() -> String {
-    let mut guide = GUIDE.to_owned();
-    for page in PAGES {
-        guide.push_str(&format!("- [{}](references/{})\n", page.title(), page.file_name()));
-    }
-    guide
+    GUIDE.to_owned() + &page_links()
+}
+
+/// Returns a Markdown list with a link to each page.
+pub(crate) fn page_links() -> String {
+    let link =
+        |page: &ManualPage| format!("- [{}](references/{})\n", page.title(), page.file_name());
+    PAGES.iter().map(link).collect()
 }
 
 /// Returns the text of the page with this file name.

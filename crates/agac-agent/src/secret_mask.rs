@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use agac_base::json::replace_strings;
-use agac_base::secret::looks_like_secret;
+use agac_base::secret::{is_placeholder, looks_like_secret};
 use agac_llm::Vendor;
 use agac_workflow::config::{Project, ProjectLocation};
 use anyhow::Result;
@@ -44,7 +44,7 @@ pub struct SecretMask {
 
 impl SecretMask {
     /// Builds the mask for data. It leaves values that look like ordinary words unmasked, unless
-    /// they are configured as keys.
+    /// they are configured as keys and are no usual placeholder.
     pub fn new(settings: &UserSettings, location: &ProjectLocation) -> Result<Self> {
         let project = Project::open(&location.with_workflows_dir(None));
         let mut key_variables = named_variables(&project, &KEY_VARIABLE_PATTERN);
@@ -68,7 +68,7 @@ impl SecretMask {
                 secrets.push(value);
             }
         }
-        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
+        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES && !is_placeholder(secret));
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
 
         let mut secret_variables = Vec::new();
@@ -114,7 +114,7 @@ impl SecretMask {
             }
         }
         let mut secrets: Vec<_> = secrets.iter().flat_map(|secret| encoded_forms(secret)).collect();
-        secrets.retain(|secret| secret.len() >= MIN_CREDENTIAL_BYTES);
+        secrets.retain(|secret| secret.len() >= MIN_CREDENTIAL_BYTES && !is_placeholder(secret));
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self { secrets, secret_variables: Vec::new() }
     }

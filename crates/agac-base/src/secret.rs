@@ -62,3 +62,14 @@ pub fn looks_like_secret(value: &str) -> bool {
     value.len() >= MIN_SECRET_BYTES
         && words.any(|word| word.len() >= MIN_RANDOM_WORD_BYTES && is_mixed(word))
 }
+
+/// Returns whether a key is made of words that people type for a server which checks no key, such
+/// as `anything` or `not-needed`.
+pub fn is_placeholder(key: &str) -> bool {
+    const WORDS: &str = "a any anything api blank change changeme default dummy empty example fake \
+        here ignored irrelevant key llama lm lmstudio local localai localhost me needed no nokey \
+        none not nothing notneeded null ollama placeholder required sk something studio test \
+        testing undefined unused used value vllm whatever your";
+    let is_listed = |word: &str| WORDS.split(' ').any(|listed| word.eq_ignore_ascii_case(listed));
+    key.split(['-', '_', ' ']).all(is_listed)
+}

@@ -96,6 +96,34 @@ fn files_are_read_in_pages_and_edits_keep_their_encoding_and_line_endings() {
 }
 
 #[test]
+fn a_file_that_is_overwritten_keeps_its_line_endings() {
+    let chat = ChatFixture::new();
+    chat.project.write("a.txt", "one\r\ntwo\r\n");
+    chat.run_unattended(&["--no-safe-mode"], &[create("a.txt", "1\n2\n")]);
+    assert_eq!(chat.read_file("a.txt").unwrap(), "1\r\n2\r\n");
+}
+
+#[test]
+fn a_patch_of_a_typescript_workflow_returns_its_findings() {
+    let chat = ChatFixture::new();
+    let text = "import { node, workflow } from 'agac/api';\n\
+        export default workflow('steps', { state: {} })\n\
+        .add('first', node(() => ({}))).edge('first', 'second').build();\n";
+    let path = ".agac/workflows/steps/index.ts";
+    let results = chat.run_unattended(&["--no-safe-mode"], &[create(path, text)]);
+    assert!(results[0].contains("must mend") && results[0].contains("second"), "{results:?}");
+}
+
+#[test]
+fn a_placeholder_key_is_not_masked_in_text() {
+    let project = Project::new(FLOW).env("OPENAI_API_KEY", "anything");
+    let chat = ChatFixture::with_project(project);
+    chat.project.write("a.txt", format!("Ask anything, but not for {STORED_KEY}."));
+    let result = chat.run_unattended(&[], &[read("a.txt")]).remove(0);
+    assert!(result.contains("Ask anything,") && !result.contains(STORED_KEY), "{result}");
+}
+
+#[test]
 fn nothing_outside_the_project_or_secret_in_it_is_reached_even_without_safe_mode() {
     let chat = ChatFixture::new();
     chat.project.write(".env", "A=b").write(".git/config", "").write(".agac/runs/x", "");

@@ -32,7 +32,7 @@ fn the_prompt_has_the_soul_and_the_start_of_each_memory() {
 }
 
 #[test]
-fn only_enabled_skills_and_the_manual_are_loaded() {
+fn only_enabled_skills_are_loaded() {
     let chat = ChatFixture::new();
     for id in ["tone", "other"] {
         let text = format!(
@@ -41,7 +41,6 @@ fn only_enabled_skills_and_the_manual_are_loaded() {
         chat.project.write(&format!("assistant/skills/{id}/SKILL.md"), text);
     }
     chat.configure(json!({"enabledSkills": ["tone"]}));
-    let use_skill = |id: &str, page: Option<&str>| ("use_skill", json!({"id": id, "page": page}));
     let results = chat.run_unattended(
         &[],
         &[
@@ -49,15 +48,30 @@ fn only_enabled_skills_and_the_manual_are_loaded() {
             use_skill("tone", None),
             use_skill("other", None),
             use_skill("agac", None),
-            use_skill("agac", Some("references/guards.md")),
         ],
     );
     assert_eq!(
         results[0],
         r#"[{"id":"tone","name":"tone","description":"How we write.","tags":["style"]}]"#
     );
-    assert_each_contains(
-        &results[1..],
-        &["Text of tone.", "no skill `other`", "(references/guards.md)", "# Guards"],
-    );
+    assert_each_contains(&results[1..], &["Text of tone.", "no skill `other`", "no skill `agac`"]);
+}
+
+#[test]
+fn the_built_in_skill_and_a_copy_of_it_lead_to_the_manual() {
+    let chat = ChatFixture::new();
+    chat.configure(json!({"enabledSkills": ["agac"]}));
+    let calls = [use_skill("agac", None), use_skill("agac", Some("references/guards.md"))];
+    let expected = ["(references/guards.md)", "# Guards"];
+    assert_each_contains(&chat.run_unattended(&[], &calls), &expected);
+
+    let copy = "---\nname: agac\ndescription: Our way.\n---\nAsk before a run.";
+    chat.project.write("assistant/skills/agac/SKILL.md", copy);
+    let results = chat.run_unattended(&[], &calls);
+    assert!(results[0].contains("Ask before a run."), "{}", results[0]);
+    assert_each_contains(&results, &expected);
+}
+
+fn use_skill(id: &str, page: Option<&str>) -> (&'static str, Value) {
+    ("use_skill", json!({"id": id, "page": page}))
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::commands;
 use crate::confined_path::{ConfinedPath, confine_path};
-use crate::file_replacement::replace_file;
+use crate::file_replacement::{replace_file, to_crlf, with_line_endings_of};
 use crate::project_commands::ProjectQuery;
 use crate::secret_mask::MASK_PLACEHOLDER;
 use crate::{ApprovalRequest, Approver, Toolbox};
@@ -24,6 +24,8 @@ const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 /// A workflow may depend on a file with one of these endings.
 const VALIDATED_SUFFIXES: [&str; 8] =
     [".yml", ".yaml", ".md", ".json", ".py", ".j2", ".jinja", ".jinja2"];
+/// A workflow that is built in TypeScript or JavaScript may import a file with one of these.
+const SCRIPT_SUFFIXES: [&str; 4] = [".ts", ".mts", ".js", ".mjs"];
 
 /// Held from the last read of a file until it is written, so that agents in this process cannot
 /// undo each other's edits.
@@ -75,7 +77,10 @@ pub(crate) async fn run(
     let (old_text, _, is_malformed) =
         encoding_rs::UTF_8.decode(target.bytes.as_deref().unwrap_or_default());
     let new_text = match operation {
-        PatchOperation::Create => arguments.content.clone().context("give the `content`")?,
+        PatchOperation::Create => {
+            let content = arguments.content.as_deref().context("give the `content`")?;
+            with_line_endings_of(old_text.as_bytes(), content)
+        }
         _ if target.bytes.is_none() => bail!("there is no file `{path}`"),
         PatchOperation::Delete => String::new(),
         PatchOperation::Replace if is_malformed => bail!("`{path}` is not UTF-8 text"),
@@ -86,7 +91,8 @@ pub(crate) async fn run(
         "`{MASK_PLACEHOLDER}` stands for a key, which writing it would destroy; replace only the \
          text around it"
     );
-    if !is_writable_without_approval(toolbox, &target.path)? {
+    let needs_approval = !is_writable_without_approval(toolbox, &target.path)?;
+    if needs_approval {
         let reason = match operation {
             PatchOperation::Create if target.bytes.is_none() => "it creates a file",
             PatchOperation::Create => "it overwrites a file",
@@ -104,7 +110,8 @@ pub(crate) async fn run(
     }
     apply_if_unchanged(toolbox, &arguments, &target, &new_text)?;
     let verb = if *operation == PatchOperation::Delete { "Deleted" } else { "Wrote" };
-    let report = validation_report(toolbox, &target.path).await;
+    let may_run_code = needs_approval || !toolbox.safe_mode;
+    let report = validation_report(toolbox, &target.path, may_run_code).await;
     Ok(format!("{verb} {}.{report}", target.path.requested_name))
 }
 
@@ -150,7 +157,6 @@ fn replace_once(
         old_string.as_deref().filter(|old| !old.is_empty()).context("give the `old_string`")?;
     let new = new_string.as_deref().context("give the `new_string`")?;
     // The `read` tool strips line endings, so the model cannot know whether the file uses CRLF.
-    let to_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
     let uses_crlf = before.contains("\r\n") && before.contains(&to_crlf(old));
     let with_line_ends = |text: &str| if uses_crlf { to_crlf(text) } else { text.to_owned() };
     let old = with_line_ends(old);
@@ -181,27 +187,42 @@ fn unified_diff(name: &str, before: &str, after: &str) -> String {
     diff.unified_diff().header(name, name).to_string()
 }
 
-/// Returns what `agac validate` says now, or nothing if no workflow can depend on the file.
-async fn validation_report(toolbox: &Toolbox, file: &ConfinedPath) -> String {
+/// Returns what `agac validate` says now, or nothing if no workflow can depend on the file. Checking
+/// a workflow that is built in TypeScript or JavaScript runs its code.
+async fn validation_report(toolbox: &Toolbox, file: &ConfinedPath, may_run_code: bool) -> String {
     let name = file.real_name.to_lowercase();
-    if name.starts_with("assistant/")
-        || !VALIDATED_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
-    {
+    let has_suffix = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with(suffix));
+    let is_script = has_suffix(&SCRIPT_SUFFIXES);
+    if name.starts_with("assistant/") || !(is_script || has_suffix(&VALIDATED_SUFFIXES)) {
         return String::new();
     }
     let project = toolbox.project();
-    // Checking a workflow that is built in TypeScript or JavaScript would run its code.
     let workflows: Vec<_> =
-        project.workflows().iter().filter(|workflow| !workflow.is_builder()).collect();
+        project.workflows().iter().filter(|workflow| workflow.is_builder() == is_script).collect();
     if workflows.is_empty() {
         return String::new();
     }
-    // A file in one workflow's `agent_config` concerns only that workflow.
+    if is_script && !may_run_code {
+        return " It was not validated, as that would run code that nobody has approved.".into();
+    }
+    // A file among one workflow's definitions concerns only that workflow.
     let owner = workflows.iter().find(|workflow| {
-        let config_dir = workflow.dir.join("agent_config").canonicalize();
-        config_dir.is_ok_and(|dir| file.real_path.starts_with(dir))
+        let folder =
+            if is_script { workflow.dir.clone() } else { workflow.dir.join("agent_config") };
+        folder.canonicalize().is_ok_and(|folder| file.real_path.starts_with(folder))
     });
-    let workflow = owner.map(|workflow| workflow.name.clone());
+    if owner.is_some() || !is_script {
+        return validate(toolbox, owner.map(|workflow| workflow.name.clone())).await;
+    }
+    let mut report = String::new();
+    for workflow in workflows {
+        report += &validate(toolbox, Some(workflow.name.clone())).await;
+    }
+    report
+}
+
+/// Checks one workflow, or with `None` all that are written in YAML.
+async fn validate(toolbox: &Toolbox, workflow: Option<String>) -> String {
     match commands::query(toolbox, ProjectQuery::Validation { workflow }).await {
         Ok(result) if result.is_success => {
             format!(" The validator finds no error.\n{}", result.text)

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use crate::library::LibraryEntry;
 use crate::{AgentLibrary, LibraryKind, Toolbox, manual};
 
-/// Lists the skills that the agent may load. If any skill is enabled, the manual is too.
+/// Lists the skills that the agent may load. An agent action that names any skill has the manual
+/// too.
 pub(crate) fn available_skills(toolbox: &Toolbox) -> Result<Vec<LibraryEntry>> {
     let enabled = match &toolbox.skills {
         Some(skills) => skills.clone(),
@@ -17,8 +18,9 @@ pub(crate) fn available_skills(toolbox: &Toolbox) -> Result<Vec<LibraryEntry>> {
     if enabled.is_empty() {
         return Ok(Vec::new());
     }
+    let has_manual = toolbox.skills.is_some();
     let mut skills = AgentLibrary::new(&toolbox.location.root).list(LibraryKind::Skill);
-    skills.retain(|skill| skill.is_built_in || enabled.contains(&skill.id));
+    skills.retain(|skill| (has_manual && skill.is_built_in) || enabled.contains(&skill.id));
     Ok(skills)
 }
 
@@ -70,12 +72,17 @@ pub(crate) fn load_skill(
     let skill = available_skills(toolbox)?.into_iter().find(|skill| skill.id == id);
     let skill =
         skill.with_context(|| format!("no skill `{id}` is enabled; try `search_skills`"))?;
+    let read_body = || AgentLibrary::new(&toolbox.location.root).read_body(LibraryKind::Skill, &id);
     let page = page.filter(|page| !page.is_empty());
-    if skill.is_built_in {
-        let Some(page) = page else { return Ok(manual::guide_with_links()) };
-        let text = manual::manual_page(page.trim_start_matches("references/"));
-        return text.with_context(|| format!("the manual has no page `{page}`"));
+    if id != manual::NAME {
+        ensure!(page.is_none(), "`read` that skill's other files, in assistant/skills/{id}/");
+        return read_body();
     }
-    ensure!(page.is_none(), "`read` that skill's other files, in assistant/skills/{id}/");
-    AgentLibrary::new(&toolbox.location.root).read_body(LibraryKind::Skill, &id)
+    match page {
+        Some(page) => manual::manual_page(page.trim_start_matches("references/"))
+            .with_context(|| format!("the manual has no page `{page}`")),
+        None if skill.is_built_in => Ok(manual::guide_with_links()),
+        // The project's own copy of the guide leads to the same pages.
+        None => Ok(format!("{}\n\n{}", read_body()?, manual::page_links())),
+    }
 }
