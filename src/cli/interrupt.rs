@@ -18,7 +18,9 @@ const SIGNAL_DEBOUNCE: Duration = Duration::from_millis(100);
 
 const STOPPING_MESSAGE: &str =
     "stopping once the calls in flight are stored; interrupt again to leave now";
-const FORCED_EXIT_MESSAGE: &str =
+const EXIT_REQUEST_MESSAGE: &str =
+    "the run was stopped in `agac ui` before its calls in flight were stored";
+const SECOND_SIGNAL_MESSAGE: &str =
     "a second signal ended the run before its calls in flight were stored";
 
 /// The sink that gets a warning on the first signal. It is `None` until `listen` is called.
@@ -33,7 +35,13 @@ fn lock_event_sink() -> MutexGuard<'static, Option<EventSink>> {
 pub(super) fn listen(events: EventSink) -> io::Result<CancellationToken> {
     let was_listening = lock_event_sink().replace(events).is_some();
     if !was_listening {
-        spawn_signal_thread(stop_in_two_steps)?;
+        spawn_signal_thread(async |signals| {
+            let message = tokio::select! {
+                () = wait_for_second_signal(signals) => SECOND_SIGNAL_MESSAGE,
+                () = shutdown::wait_for_exit_request() => EXIT_REQUEST_MESSAGE,
+            };
+            exit_now(message);
+        })?;
     }
     Ok(shutdown::token())
 }
@@ -42,7 +50,7 @@ pub(super) fn listen(events: EventSink) -> io::Result<CancellationToken> {
 pub(super) fn exit_on_signal() -> io::Result<()> {
     spawn_signal_thread(async |mut signals| {
         signals.next().await;
-        exit_now();
+        exit_now(SECOND_SIGNAL_MESSAGE);
     })
 }
 
@@ -55,7 +63,8 @@ fn spawn_signal_thread(handle: impl AsyncFnOnce(Signals) + Send + 'static) -> io
     Ok(())
 }
 
-async fn stop_in_two_steps(mut signals: Signals) {
+/// Asks the run to stop at the first signal, and returns at the second.
+async fn wait_for_second_signal(mut signals: Signals) {
     signals.next().await;
     shutdown::request();
     // Discard repeats of the first signal until `SIGNAL_DEBOUNCE` has passed.
@@ -71,12 +80,12 @@ async fn stop_in_two_steps(mut signals: Signals) {
         tokio::task::spawn_blocking(move || events(Event::Warning(STOPPING_MESSAGE.into())));
     }
     signals.next_interrupt().await;
-    exit_now();
 }
 
-fn exit_now() -> ! {
+/// Ends the process. `reason` goes into the result of any run that is under way.
+fn exit_now(reason: &str) -> ! {
     scratch::remove_process_dirs();
-    run_results::end_unfinished(RunStatus::Interrupted, FORCED_EXIT_MESSAGE);
+    run_results::end_unfinished(RunStatus::Interrupted, reason);
     std::process::exit(RunStatus::Interrupted as i32)
 }
 

@@ -57,6 +57,9 @@ pub(super) fn print_stderr(text: impl Display) {
 }
 
 pub(super) fn print_notice(notice: ApiNotice) {
+    if let ApiNotice::Findings(findings) = &notice {
+        super::run_results::note_check_errors(findings);
+    }
     print_stderr(notice.render(console::colors_enabled_stderr()));
 }
 

@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use agac_base::diagnostic::{Finding, FindingSeverity, Findings};
 use agac_base::environment::Environment;
 use agac_engine::api::ApiNotice;
 use agac_engine::output::{RunResultDetails, RunResults, RunTimes, format};
@@ -22,6 +23,8 @@ struct UnfinishedRun {
     io_dir: PathBuf,
     environment: Environment,
     started_at: Timestamp,
+    /// The errors that checks have reported, which the run's own error only refers to.
+    check_errors: Vec<String>,
 }
 
 /// The list is global, because the thread that receives signals needs it before a forced exit.
@@ -48,6 +51,18 @@ pub(super) fn record_start(workflow: &str, io_dir: &Path, environment: &Environm
     // Ignore an error here: the write at the end of the run will hit it too, and report it.
     let _ = RunResults::write_running(workflow, run.started_at, io_dir);
     runs.push(run);
+}
+
+/// Keeps the errors among `findings` for the results of the runs that are under way.
+pub(super) fn note_check_errors(findings: &Findings) {
+    let errors = findings.as_slice().iter();
+    for Finding { message, hint, .. } in errors.filter(|one| one.severity == FindingSeverity::Error)
+    {
+        let hint = hint.as_ref().map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
+        for run in unfinished_runs().iter_mut() {
+            run.check_errors.push(format!("\nerror: {message}{hint}"));
+        }
+    }
 }
 
 /// Writes the result of a workflow whose start is on record.
@@ -91,6 +106,7 @@ impl UnfinishedRun {
             io_dir: io_dir.to_owned(),
             environment: environment.clone(),
             started_at: Timestamp::now(),
+            check_errors: Vec::new(),
         }
     }
 
@@ -106,7 +122,7 @@ impl UnfinishedRun {
             workflow: &self.workflow,
             status: status.name(),
             exit_code,
-            error,
+            error: error.map(|error| error + &self.check_errors.concat()),
             times: RunTimes::since(self.started_at),
             details,
         };

@@ -279,14 +279,12 @@ fn write_failures(f: &mut Formatter<'_>, action: &ActionReport) -> fmt::Result {
         format!("{name} failed on {records}:")
     };
     writeln!(f, "{}", style(heading).for_stderr().red())?;
-    let mut causes: Vec<_> = action.causes.values().collect();
-    causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));
-    causes.truncate(MAX_LISTED_CAUSES);
+    let causes = action.causes.most_common(MAX_LISTED_CAUSES);
     for cause in &causes {
-        writeln!(f, "  {} × {}", number(cause.count), escape_controls(&cause.first_failure.cause))?;
+        writeln!(f, "  {} × {}", number(cause.count), escape_controls(&cause.cause()))?;
         let example = if cause.count == 1 { "record" } else { "first: record" };
         writeln!(f, "      {example} {} of {}", cause.guid, escape_controls(&cause.file))?;
-        for line in cause.first_failure.detail.iter().flat_map(|detail| detail.lines()) {
+        for line in cause.first_detail().unwrap_or_default().lines() {
             writeln!(f, "      {}", escape_controls(line))?;
         }
         if let Some(hint) = &cause.first_failure.hint {

@@ -56,3 +56,61 @@ fn a_run_that_was_stopped_and_resumed_counts_as_one() {
     ]);
     assert_eq!(changed_fields(&project, &[]), expected);
 }
+
+/// Returns the summary's heading and its line for `action`, with single spaces.
+fn summary_of(project: &Project, action: &str) -> String {
+    let shown = project.agac(&["diff", "-a", "flow"]).exits(0);
+    let text = shown.stdout + &shown.stderr;
+    let words = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let is_wanted = |words: &Vec<&str>| match words[..] {
+        ["action", ..] => true,
+        [name, count, ..] => name == action && count.parse::<u64>().is_ok(),
+        _ => false,
+    };
+    words.filter(is_wanted).map(|words| words.join(" ")).collect::<Vec<_>>().join(" / ")
+}
+
+#[test]
+fn the_outputs_of_removed_rows_and_of_filtered_records_are_listed() {
+    let workflow = "
+actions:
+  - {name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}
+  - {name: b, dependencies: [a], prompt: 'B {{ a.v }}', schema: {v: string!}}
+";
+    let (project, _mock) = finished_run(workflow, 3);
+    let guarded = workflow.replace("name: a,", "name: a, guard: source.id != 'r1',");
+    project.rows(numbered(2)).workflow(&guarded).run(&[]).exits(0);
+    let vanished = |value| {
+        json!([
+            {"field": "_state", "before": "processed", "after": "absent"},
+            {"field": "v", "before": value},
+        ])
+    };
+    let expected = json!([vanished("B A r1"), vanished("B A r3")]);
+    assert_eq!(changed_fields(&project, &["--action", "b"]), expected);
+    assert_eq!(summary_of(&project, "b"), "action changed same new removed fields / b 0 1 0 2");
+    project.run(&[]).exits(0);
+    assert_eq!(changed_fields(&project, &[]), json!([]));
+}
+
+#[test]
+fn a_group_that_has_lost_its_members_is_listed() {
+    let workflow = "
+actions:
+  - {name: sum, group_by: [source.id], prompt: 'Sum {{ group.key }}', schema: {v: string!}}
+";
+    let (project, _mock) = finished_run(workflow, 3);
+    project.rows(numbered(2)).run(&[]).exits(0);
+    assert_eq!(summary_of(&project, "sum"), "action changed same new removed fields / sum 0 2 0 1");
+}
+
+#[test]
+fn records_that_are_not_redone_yet_are_counted_apart() {
+    let (project, mock) = finished_run(SINGLE, 3);
+    mock.script(|request| {
+        if request.has("r1") { echo(request) } else { Reply::error(429, "insufficient_quota") }
+    });
+    project.workflow(&SINGLE.replace("A ", "New ")).run(&["--concurrency-limit", "1"]).exits(5);
+    let expected = "action changed same new not done yet fields / a 1 0 0 2 v (1)";
+    assert_eq!(summary_of(&project, "a"), expected);
+}

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 const SIGNAL_DELAY: Duration = Duration::from_millis(500);
 
 static REQUESTED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
+static EXIT_REQUESTED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
 
 pub fn request() {
     REQUESTED.cancel();
@@ -32,6 +33,16 @@ pub fn token() -> CancellationToken {
 /// Waits until shutdown is requested, which may be never.
 pub async fn wait_for_request() {
     REQUESTED.cancelled().await;
+}
+
+/// Asks the program to exit at once, as a second signal would.
+pub fn request_exit() {
+    EXIT_REQUESTED.cancel();
+}
+
+/// Waits for a call of [`request_exit`], which may never come.
+pub async fn wait_for_exit_request() {
+    EXIT_REQUESTED.cancelled().await;
 }
 
 /// Returns whether shutdown has been requested, waiting briefly for a signal that is on its way.

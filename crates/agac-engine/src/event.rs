@@ -74,6 +74,8 @@ pub(crate) fn notices_to(events: EventSink) -> NoticeSink {
             Notice::Warning(text) => Event::Warning(text),
             Notice::Note(text) => Event::Note(text),
             Notice::Waiting { endpoint, wait, reason } => Event::Waiting { endpoint, wait, reason },
+            Notice::Stalled { message, .. } => Event::Note(message),
+            Notice::Resumed { endpoint } => Event::Note(format!("{endpoint} answers again")),
             Notice::Download { file, done, total } => Event::Download { file, done, total },
         });
     })

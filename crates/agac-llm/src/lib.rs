@@ -43,6 +43,7 @@ mod retry_loop;
 mod retry_policy;
 mod secret_header;
 mod server;
+mod stall_watch;
 mod transport;
 mod vendor;
 

@@ -11,6 +11,10 @@ pub enum Notice {
     Note(String),
     /// Calls to `endpoint` are held back.
     Waiting { endpoint: String, wait: Duration, reason: String },
+    /// `endpoint` has left its calls unanswered for a while, as `message` says.
+    Stalled { endpoint: String, message: String },
+    /// `endpoint` answers again, after a stall.
+    Resumed { endpoint: String },
     /// Progress of a download, in bytes. It is over when `done` reaches `total`.
     Download { file: String, done: u64, total: u64 },
 }

@@ -8,6 +8,7 @@ use crate::attempt_error::AttemptError;
 use crate::call::{CallError, FatalError};
 use crate::limits::{CallQueue, RatePermit, Throttle};
 use crate::retry_policy::Retry;
+use crate::stall_watch::StallWatch;
 
 /// The caller's bound on requests in flight. Each request holds one slot while it is sent.
 pub trait SlotProvider: Sync {
@@ -35,6 +36,8 @@ pub(super) struct RetryLoop<'a> {
     /// The size of the request, from which its tokens are estimated.
     pub(super) request_bytes: usize,
     pub(super) stop: &'a CancellationToken,
+    /// This is `None` for a request whose delay the user is not told of.
+    pub(super) stall_watch: Option<&'a StallWatch>,
 }
 
 impl<'a> RetryLoop<'a> {
@@ -45,16 +48,39 @@ impl<'a> RetryLoop<'a> {
         slots: &S,
         attempt: impl Fn(RatePermit<'a>) -> F,
     ) -> Result<(T, u32, S::Slot), CallError> {
+        let first_turn = self.wait_for_turn(slots).await?;
+        let watch_for_stall = async {
+            match self.stall_watch {
+                Some(watch) => watch.watch_call().await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            result = self.make_attempts(first_turn, slots, attempt) => result,
+            never = watch_for_stall => match never {},
+        }
+    }
+
+    async fn make_attempts<S: SlotProvider, T, F: Future<Output = Result<T, AttemptError>>>(
+        &self,
+        first_turn: (S::Slot, RatePermit<'a>),
+        slots: &S,
+        attempt: impl Fn(RatePermit<'a>) -> F,
+    ) -> Result<(T, u32, S::Slot), CallError> {
         let Self { retry, throttle, .. } = self;
+        let mut first_turn = Some(first_turn);
         let mut retries = 0;
         // Unlike `retries`, this does not count rate limits.
         let mut failures = 0;
         loop {
-            let (slot, permit) = self
-                .unless_stopped(self.acquire_slot_and_permit(slots))
-                .await?
-                .map_err(CallError::Fatal)?;
-            let failure = match attempt(permit).await {
+            let (slot, permit) = match first_turn.take() {
+                Some(turn) => turn,
+                None => self.wait_for_turn(slots).await?,
+            };
+            let result = attempt(permit).await;
+            self.tell_stall_watch(result.as_ref().err());
+            let failure = match result {
                 Ok(answer) => {
                     throttle.record_success();
                     return Ok((answer, retries, slot));
@@ -87,6 +113,24 @@ impl<'a> RetryLoop<'a> {
                 .map_or_else(|| retry.backoff(failures), |wait| wait.min(retry.max_delay));
             self.unless_stopped(sleep(wait)).await?;
         }
+    }
+
+    fn tell_stall_watch(&self, failure: Option<&AttemptError>) {
+        let Some(watch) = self.stall_watch else { return };
+        match failure {
+            None | Some(AttemptError::Final(_)) => watch.record_answer(),
+            Some(AttemptError::Unreachable(error)) => watch.record_error(&error.message),
+            Some(
+                AttemptError::Transient { reason, .. } | AttemptError::RateLimited { reason, .. },
+            ) => watch.record_error(reason),
+        }
+    }
+
+    async fn wait_for_turn<S: SlotProvider>(
+        &self,
+        slots: &S,
+    ) -> Result<(S::Slot, RatePermit<'a>), CallError> {
+        self.unless_stopped(self.acquire_slot_and_permit(slots)).await?.map_err(CallError::Fatal)
     }
 
     /// Waits until the limits allow the request and a slot is free at the same time. It holds no
@@ -189,7 +233,8 @@ mod tests {
                 failure.map_or(Ok(()), Err)
             };
             let Self { retry, throttle, queue, stop, slots, .. } = self;
-            let retry_loop = RetryLoop { retry, throttle, queue, request_bytes: 0, stop };
+            let retry_loop =
+                RetryLoop { retry, throttle, queue, request_bytes: 0, stop, stall_watch: None };
             let ((), retries, _slot) = retry_loop.run(slots, attempt).await?;
             Ok(retries)
         }

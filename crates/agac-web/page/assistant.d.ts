@@ -10,6 +10,11 @@ interface ChatSummary {
   parent: string | null;
   updated_at: string;
   working: boolean;
+  /** Whether the work that is under way runs without safe mode. */
+  skips_approval: boolean;
+  awaits_user: boolean;
+  /** Says that the model leaves the work unanswered, while it does. */
+  stall: string | null;
   cost: number | null;
   input_tokens: number;
   output_tokens: number;
@@ -56,9 +61,17 @@ interface ChatReply {
   sources: { url: string; title: string }[];
 }
 
+interface SentMessage {
+  type: "user";
+  text: string;
+  model: string;
+  soul: string | null;
+  attachments: Attachment[];
+}
+
 /** One event of a chat session. Those that are stored are numbered by `seq`. */
 type ChatItem = { seq?: number } & (
-  | { type: "user"; text: string; model: string | null; soul: string | null; attachments: Attachment[] }
+  | SentMessage
   | ChatReply
   | { type: "result"; id: string; name: string; text: string; is_error: boolean }
   | { type: "navigate"; path: string }
@@ -87,8 +100,6 @@ interface ChatHost {
   attachable(): Attachment[];
   /** Goes to one of our own pages; any other path is ignored. */
   navigateTo(path: string): void;
-  /** Loads the workflows again, since the project's files may have changed. */
-  reloadWorkflows(): void;
 }
 
 interface BashRule {
@@ -117,12 +128,15 @@ interface ModelEntry {
   inputPrice?: number | null;
   outputPrice?: number | null;
   supportsThinking?: boolean;
+  timeout?: number | null;
+  version?: string;
 }
 
 interface RemoteNode {
   name: string;
   url: string;
   timeout: number;
+  version: string;
 }
 
 type LibraryKind = "soul" | "skill" | "memory";
@@ -133,12 +147,14 @@ interface LibraryEntry {
   description: string;
   is_built_in: boolean;
   problem: string | null;
+  version: string | null;
 }
 
 interface Account {
   name: string;
   role: string;
   tokens: { id: string; created_at: string }[];
+  version: string;
 }
 
 interface Settings {
@@ -158,6 +174,8 @@ interface Settings {
   };
   /** Whether the assistant is on, either in `config` or by `AGAC_AGENT_ENABLED`. */
   is_enabled: boolean;
+  /** The versions of the parts of `config` that are saved as a whole. A default has none. */
+  versions: Record<"bash" | "webSearch", string | null>;
   models: ModelEntry[];
   presets: ModelEntry[];
   providers: string[];
@@ -171,10 +189,15 @@ interface Settings {
 /** What a card of the settings page is given. */
 interface SettingsContext {
   settings: Settings;
-  /** Posts a change to a route under `api/settings/`, and reloads the settings. */
-  save<T>(route: string, body: object): Promise<T>;
-  /** Does what `save` does, but shows an error on the page and returns false if it fails. */
-  trySave(route: string, body: object): Promise<boolean>;
+  /**
+   * Posts a change to a route under `api/settings/`, and reloads the settings. `seen` is the version
+   * that the change rests on, and the server refuses it if that is no longer the saved one.
+   */
+  save<T>(route: string, body: object, seen?: string | null): Promise<T>;
+  /** Does what `save` does, but shows an error on the page. */
+  trySave(route: string, body: object, seen?: string | null): Promise<void>;
+  /** Calls `listener` now, and whenever the settings have been loaded again. */
+  onLoad(listener: () => void): void;
   /** Returns an element that is drawn again whenever what `select` takes from the settings changes. */
   watch<T>(select: (settings: Settings) => T, draw: (selected: T) => import("./assets/dom.js").Child): HTMLElement;
 }

@@ -36,21 +36,26 @@ interface GraphNode {
   needs: string[];
 }
 
+interface PromptAndSchema {
+  prompt: string | null;
+  schema: object | null;
+}
+
 interface Action extends GraphNode {
   kind: string;
   intent: string;
   /** The positions of its findings among the workflow's. */
   findings: number[];
   /** This is null while the workflow has errors. */
-  detail: {
+  detail: (PromptAndSchema & {
     facts: Pair[];
     guarded: boolean;
-    prompt: string | null;
-    schema: object | null;
     settings: Record<string, unknown>;
     /** The fields that reach the action, by the dependency that they come through. */
     flows: Record<string, string[]>;
-  } | null;
+  }) | null;
+  /** What is known in place of `detail`. */
+  written: PromptAndSchema | null;
 }
 
 interface Workflow {
@@ -58,6 +63,7 @@ interface Workflow {
   description: string;
   path: string;
   valid: boolean;
+  has_state: boolean;
   actions: Action[];
   findings: Finding[];
 }
@@ -68,6 +74,8 @@ interface RunSummary {
   stepped: boolean;
   status: string;
   at: string | null;
+  in_review: boolean;
+  /** How many of the records in review are undecided. */
   reviews: number;
 }
 
@@ -79,16 +87,23 @@ type Outcome =
 interface ActionProgress extends GraphNode {
   status: string;
   tally: Record<Outcome, number>;
-  causes: { id: number; cause: string; count: number; detail: string | null; hint: string | null }[];
+  in: number;
+  out: number;
+  /** How many of the pending records have an outdated result. */
+  outdated: number;
+  notes: string[];
+  causes: { id: string; cause: string; count: number; detail: string | null; hint: string | null }[];
   warnings: Record<string, number>;
   fake: boolean;
-  review: boolean;
+  in_review: boolean;
 }
 
 /** The totals of some model calls. `input` and `output` count tokens, and `cost` is in dollars. */
 interface Usage {
   calls: number;
   errors: number;
+  /** The attempts that failed and were made again. */
+  retried: number;
   input: number;
   output: number;
   cost: number | null;
@@ -109,16 +124,25 @@ interface Stepping {
 }
 
 interface RunOverview {
+  status: string | null;
   busy: boolean;
+  starting: boolean;
   stopping: boolean;
+  stalls: string[];
+  /** Why the latest command failed or was refused. */
+  error: string | null;
   /** Whether the counts are behind the store, and are being computed again. */
   stale: boolean;
-  /** The latest command that the page started for this run. */
-  job: { exit_code: number | null; output: string } | null;
+  /** Why results may be outdated although they are not marked so. */
+  doubt: string | null;
+  failed_inputs: string;
   stepping: Stepping | null;
   actions: ActionProgress[];
-  state: Record<string, unknown>;
-  history: { id: number; command: string; started: string; finished: string | null; ending: string; bill: Usage }[];
+  state: Record<string, unknown> | null;
+  /** The keys of the state that the latest command set, each as `KEY=VALUE`. */
+  state_overrides: string[];
+  /** A command that was refused has no id. */
+  history: { id: number | null; command: string; started: string; finished: string | null; ending: string; bill: Usage }[];
   /** The calls of one entry of `history`, in bins of `width` milliseconds. */
   chart: { invocation: number; width: number; bins: UsageBin[] } | null;
 }
@@ -127,19 +151,35 @@ interface RunOverview {
 interface Paged {
   total: number;
   size: number;
+  /** The position of the page's first row. */
+  offset: number;
+}
+
+/** The first fields of a record as text, and the number of the others. */
+interface RecordCells {
+  cells: Pair[];
+  more: number;
+}
+
+interface MemberPage extends Paged {
+  rows: { id: string; row: string; path: string; source: RecordCells; outputs: [string, RecordCells][] }[];
 }
 
 interface RecordPage extends Paged {
   stale: boolean;
   searched_all: boolean;
+  is_cause_gone: boolean;
   rows: {
     id: string;
     row: string;
     path: string;
     outcome: string;
     reason: string | null;
-    source: Pair[];
-    output: Pair[];
+    decision: Decision | null;
+    /** The number of a group's members, or null for any other record. */
+    members: number | null;
+    source: RecordCells;
+    output: RecordCells;
     outputs: number;
   }[];
 }
@@ -185,17 +225,18 @@ interface LineageStep {
   reason: string | null;
   outdated: boolean;
   guard: { condition: string; outcome: string } | null;
+  decision?: Pick<Decision, "status" | "by" | "at" | "comment">;
   warnings: string[];
   calls: ModelCall[];
   output: Record<string, unknown> | null;
-  splits: { source_guid: string; output: unknown; steps: LineageStep[] }[];
+  splits: { source_guid: string; number: number; out_of: number; output: unknown; steps: LineageStep[] }[];
 }
 
 interface Lineage {
   source_guid: string;
   file: string;
   source: unknown;
-  group?: { key: unknown; count: number; members: string[] };
+  group?: { key: unknown; count: number };
   steps: LineageStep[];
 }
 
@@ -206,29 +247,49 @@ interface FieldChange {
 }
 
 interface ChangePage extends Paged {
-  actions: { name: string; counts: { changed: number; same: number; new: number; fields: Record<string, number> } }[];
+  actions: { name: string; counts: Record<"changed" | "same" | "new" | "removed" | "waiting", number> & { fields: Record<string, number> } }[];
   rows: {
-    row: string;
+    /** This is null if the row has left the run. */
+    row: string | null;
+    path: string | null;
     change: { action: string; source_guid: string; fields: FieldChange[] };
   }[];
 }
 
+interface Decision {
+  status: string;
+  comment: string;
+  reason: string | null;
+  by: string;
+  at: string;
+  /** A request that replaces or withdraws the decision must name this. */
+  version: string;
+}
+
 interface ReviewItem {
+  /** This names the record together with the values that are shown. */
   key: string;
   id: string;
   row: string;
   path: string;
   fields: Record<string, unknown>;
-  decision: { status: string; comment: string; reason: string | null; by: string; locked: boolean } | null;
+  outdated: boolean;
+  decision: Decision | null;
+  /** The decisions that were replaced or withdrawn. */
+  earlier: Decision[];
 }
 
 interface ReviewPage extends Paged {
   review: { instructions: string; require_comment_on_reject: boolean; rejection_reasons: string[] };
-  /** This changes whenever the waiting records do. */
+  /** This changes whenever the undecided records do. */
   edition: string;
   approved: number;
   rejected: number;
   finished: boolean;
+  /** How long a run will still wait for the review, if one does. */
+  ms_left: number | null;
+  /** The key of the record to show. */
+  current: string | null;
   items: ReviewItem[];
 }
 
@@ -236,7 +297,9 @@ interface ReviewPage extends Paged {
 interface ViewContext {
   /** The element to fill. */
   root: HTMLElement;
-  workflow: Workflow;
+  /** The workflow as it is now, which changes when a file is edited. */
+  readonly workflow: Workflow;
+  userName: string;
   /** A stepped run's id, or else the workflow's name. */
   run: string;
   params: URLSearchParams;
@@ -251,7 +314,7 @@ interface ViewContext {
 }
 
 /** What a review needs of its context. Someone who came by its link has no other view to link to. */
-type ReviewContext = Pick<ViewContext, "run" | "signal" | "mayOperate"> & Partial<Pick<ViewContext, "link">>;
+type ReviewContext = Omit<ViewContext, "workflow" | "link"> & Partial<Pick<ViewContext, "link">>;
 
 /** A review that the user may open, because they have used its link. */
 interface ReviewGrant {

@@ -14,6 +14,7 @@ macro_rules! embed_assets {
 
 pub(crate) const INDEX_HTML: &str = include_str!("../page/index.html");
 pub(crate) const SIGN_IN_HTML: &str = include_str!("../page/signin.html");
+pub(crate) const ERROR_HTML: &str = include_str!("../page/error.html");
 
 /// The files that both the live page and the static site of `agac docs` need.
 pub(crate) const COMMON_FILES: &[(&str, &str)] = embed_assets![
@@ -28,7 +29,17 @@ pub(crate) const COMMON_FILES: &[(&str, &str)] = embed_assets![
     "icons.js",
     "layout.js",
     "style.css",
+    "unsaved.js",
+    "values.js",
     "widgets.js",
+    "review/cards.js",
+    "review/drafts.js",
+    "review/keys.js",
+    "review/panel.js",
+    "run/controls.js",
+    "run/notices.js",
+    "run/progress.js",
+    "run/state.js",
     "views/changes.js",
     "views/home.js",
     "views/lineage.js",
@@ -38,8 +49,9 @@ pub(crate) const COMMON_FILES: &[(&str, &str)] = embed_assets![
     "views/workflow.js",
 ];
 
-/// The files of the assistant and its settings, which the static site leaves out.
-const ASSISTANT_FILES: &[(&str, &str)] = embed_assets![
+/// The files for signing in, the assistant and its settings, which the static site leaves out.
+const LIVE_FILES: &[(&str, &str)] = embed_assets![
+    "signin.js",
     "chat/attachments.js",
     "chat/calls.js",
     "chat/composer.js",
@@ -63,7 +75,7 @@ pub(crate) fn serve_index(_: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
 
 pub(crate) fn serve_file(_: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let wanted = request.uri.path().strip_prefix("/assets/");
-    match COMMON_FILES.iter().chain(ASSISTANT_FILES).find(|(name, _)| wanted == Some(name)) {
+    match COMMON_FILES.iter().chain(LIVE_FILES).find(|(name, _)| wanted == Some(name)) {
         Some((name, text)) => Ok(file_response(name, *text)),
         None => Err(RouteError::not_found("there is no such file")),
     }

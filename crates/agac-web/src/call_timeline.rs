@@ -39,13 +39,8 @@ impl CallTimeline {
         })
     }
 
-    pub(crate) fn invocation_usage(&self, invocation: i64) -> Value {
-        usage_json(self.calls.get(&invocation).map_or(&[], Vec::as_slice))
-    }
-
-    /// Returns the latest invocation that made a call.
-    pub(crate) fn latest_invocation(&self) -> Option<i64> {
-        self.calls.keys().next_back().copied()
+    pub(crate) fn invocation_usage(&self, invocation: Option<i64>) -> Value {
+        usage_json(invocation.and_then(|id| self.calls.get(&id)).map_or(&[], Vec::as_slice))
     }
 
     /// Sorts an invocation's calls into bins of equal time, or returns `None` if it made none.
@@ -80,6 +75,7 @@ fn usage_json(calls: &[CallMetrics]) -> Value {
     json!({
         "calls": totals.calls,
         "errors": calls.iter().filter(|call| !call.is_answered).count(),
+        "retried": calls.iter().map(|call| u64::from(call.retries)).sum::<u64>(),
         "input": totals.usage.input,
         "output": totals.usage.output,
         "cost": totals.known_cost().map(Usd::dollars),

@@ -4,10 +4,9 @@
 
 use std::sync::Arc;
 
-use agac_base::diagnostic::{Finding, FindingSeverity, Findings};
-use agac_engine::api::{CappedOutput, ProjectApi, query_in_background};
-use agac_engine::context::ProjectContext;
-use agac_engine::output::{describe, profile};
+use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings};
+use agac_engine::output::describe;
+use agac_engine::output::profile::{self, McpConstants};
 use agac_store::record::WorkflowGraph;
 use agac_workflow::compile::{CompileOptions, outline_actions};
 use agac_workflow::config::{self, Project, WorkflowDir};
@@ -19,40 +18,51 @@ use crate::request::RouteRequest;
 use crate::response::{RouteResult, json_response};
 use crate::server::WebServer;
 
-/// Responds with the catalog. The project is opened afresh, since a workflow may be a TypeScript
-/// module, and Node never reloads a module.
+/// Who will read the catalog.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// Users who have signed in, and may read the project's files and records.
+    SignedIn,
+    /// Anyone. They get no line of a file, no name from the input, and no constant that is passed
+    /// to an MCP server.
+    Public,
+}
+
 pub(crate) fn list_workflows(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    let location = server.api.context().location();
-    let describe_all = |api: &ProjectApi, _: &mut CappedOutput| {
+    let workflows = server.files.query(|api| {
         let project = api.context().project();
-        Ok(build(&project, project.all_workflows()))
-    };
-    let output = futures::executor::block_on(query_in_background(
-        location.root.clone(),
-        location.workflows_dir.clone(),
-        ProjectContext::new,
-        0,
-        describe_all,
-    ))?;
-    json_response(output.result.map_err(anyhow::Error::from)?.unwrap_or_default().into())
+        Ok(build(&project, project.all_workflows(), Audience::SignedIn))
+    })?;
+    json_response(workflows.into())
+}
+
+/// Responds with a version of the project's files. When it changes, the catalog may have.
+pub(crate) fn files_version(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
+    json_response(json!({"version": server.files.version().to_string()}))
 }
 
 /// Loads, checks and describes each of `workflows`.
-pub(crate) fn build(project: &Project, workflows: &[WorkflowDir]) -> Vec<Value> {
-    workflows.iter().map(|workflow| workflow_json(project, workflow)).collect()
+pub(crate) fn build(
+    project: &Project,
+    workflows: &[WorkflowDir],
+    audience: Audience,
+) -> Vec<Value> {
+    workflows.iter().map(|workflow| workflow_json(project, workflow, audience)).collect()
 }
 
-/// Describes one workflow. If it has errors, its actions are listed without their `detail`.
-fn workflow_json(project: &Project, workflow: &WorkflowDir) -> Value {
+/// Describes one workflow. If it has errors, its actions have their prompt and schema as `written`,
+/// in place of their `detail`.
+fn workflow_json(project: &Project, workflow: &WorkflowDir, audience: Audience) -> Value {
     let mut findings = Findings::default();
     let loaded = config::load_workflow(project, &workflow.name, None, &mut findings);
     let plan = loaded.as_ref().and_then(|loaded| {
         lint::lint_loaded_workflow(project, loaded, &CompileOptions::default(), &mut findings)
     });
-    let details = plan.as_ref().map(action_details).unwrap_or_default();
+    let details = plan.as_ref().map(|plan| action_details(plan, audience)).unwrap_or_default();
     let outlines = loaded.iter().flat_map(|loaded| outline_actions(loaded, findings.as_slice()));
     let mut actions = Vec::new();
     for (position, outline) in outlines.enumerate() {
+        let written = json!({"prompt": outline.prompt, "schema": outline.schema});
         actions.push(json!({
             "name": outline.name,
             "kind": outline.kind,
@@ -62,8 +72,10 @@ fn workflow_json(project: &Project, workflow: &WorkflowDir) -> Value {
             "findings": outline.finding_indexes,
             // The outlines and the plan are both ordered by level, and then as declared.
             "detail": details.get(position),
+            "written": plan.is_none().then_some(written),
         }));
     }
+    let findings = findings.as_slice().iter().map(|finding| finding_json(finding, audience));
     json!({
         "name": workflow.name,
         "description": loaded.as_ref().map_or("", |loaded| &loaded.description),
@@ -71,17 +83,28 @@ fn workflow_json(project: &Project, workflow: &WorkflowDir) -> Value {
         "path": project.display_workflow_file(&workflow.name),
         "valid": plan.is_some(),
         "actions": actions,
-        "findings": findings.as_slice().iter().map(finding_json).collect::<Value>(),
+        "has_state": plan.as_ref().is_some_and(Plan::is_stateful),
+        "findings": findings.collect::<Value>(),
     })
 }
 
-fn action_details(plan: &Plan) -> Vec<Value> {
+fn action_details(plan: &Plan, audience: Audience) -> Vec<Value> {
     let graph = WorkflowGraph::from_plan(plan);
-    plan.actions.iter().map(|action| action_detail_json(plan, &graph, action)).collect()
+    plan.actions.iter().map(|action| action_detail_json(plan, &graph, action, audience)).collect()
 }
 
-fn action_detail_json(plan: &Plan, graph: &WorkflowGraph, action: &Action) -> Value {
-    let facts = profile::summary(plan, action).into_iter().filter(|(_, text)| !text.is_empty());
+fn action_detail_json(
+    plan: &Plan,
+    graph: &WorkflowGraph,
+    action: &Action,
+    audience: Audience,
+) -> Value {
+    let constants = match audience {
+        Audience::SignedIn => McpConstants::Shown,
+        Audience::Public => McpConstants::Hidden,
+    };
+    let facts =
+        profile::summary(plan, action, constants).into_iter().filter(|(_, text)| !text.is_empty());
     json!({
         "facts": facts.collect::<Vec<_>>(),
         "guarded": action.guard.is_some() || !action.cond_edge_sources.is_empty(),
@@ -119,7 +142,9 @@ fn fields_read(action: &Action) -> Vec<String> {
     fields
 }
 
-fn finding_json(finding: &Finding) -> Value {
+fn finding_json(finding: &Finding, audience: Audience) -> Value {
+    let is_public = audience == Audience::Public;
+    let quotes_input = finding.code == Code::UnknownColumn;
     let place = finding.span.as_ref().map(|span| {
         let (line, _column) = span.position();
         format!("{}:{line}", span.file.path)
@@ -128,8 +153,8 @@ fn finding_json(finding: &Finding) -> Value {
         "code": finding.code.name(),
         "severity": if finding.severity == FindingSeverity::Error { "error" } else { "warning" },
         "message": finding.message,
-        "fix": finding.hint,
+        "fix": finding.hint.as_ref().filter(|_| !(is_public && quotes_input)),
         "place": place,
-        "excerpt": finding.excerpt().map(str::trim),
+        "excerpt": finding.excerpt().filter(|_| !is_public).map(str::trim),
     })
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Query, Request, State};
-use axum::http::{StatusCode, Uri};
+use axum::http::{StatusCode, Uri, header};
 use axum::response::Response;
 
 use crate::chat::Caller;
@@ -37,7 +37,12 @@ impl WebServer {
 }
 
 async fn handle_request(State(server): State<Arc<WebServer>>, request: Request) -> Response {
-    with_security_headers(authorize_and_dispatch(server, request).await)
+    let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    let wants_page = accepted.is_some_and(|types| types.starts_with("text/html"));
+    with_security_headers(match authorize_and_dispatch(server, request).await {
+        Err(error) if wants_page => Ok(error.into_page()),
+        result => result,
+    })
 }
 
 async fn authorize_and_dispatch(server: Arc<WebServer>, request: Request) -> RouteResult {
@@ -79,7 +84,9 @@ fn authorize_user<'a>(
         RouteAccess::AnySession => Ok(route),
         RouteAccess::MinRole(role) | RouteAccess::MinRoleOrReviewLink(role) => {
             if user.role < role {
-                return Err(RouteError::forbidden("your role may not do that"));
+                return Err(RouteError::forbidden(
+                    "your role may not do that; an admin can change it",
+                ));
             }
             Ok(route)
         }
@@ -247,7 +254,10 @@ mod tests {
     fn only_the_sign_in_page_is_public() {
         let public = ROUTES.iter().filter(|route| route.access == RouteAccess::Public);
         let paths: Vec<_> = public.map(|route| route.path).collect();
-        assert_eq!(paths, ["/signin", "/signin", "/assets/style.css", "/assets/icon.svg"]);
+        assert_eq!(
+            paths,
+            ["/signin", "/signin", "/assets/style.css", "/assets/icon.svg", "/assets/signin.js"]
+        );
     }
 
     #[tokio::test]

@@ -8,30 +8,51 @@ use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::mutex::locked;
 use crate::response::RouteError;
+use crate::run_history::HistoryEntry;
 
 /// How much of the end of a job's standard error is kept.
 const MAX_OUTPUT_BYTES: u64 = 8 << 10;
 /// The exit code reported for a job that ended without one, for example on a signal.
 const UNKNOWN_EXIT_CODE: i32 = -1;
+/// After these exit codes, the run's own status says what happened.
+const EXPECTED_EXIT_CODES: [i32; 4] = [0, 3, 4, 130];
 
 /// The latest job of each run, by the run's name.
 #[derive(Default)]
 pub(crate) struct BackgroundJobs(Arc<Mutex<HashMap<String, BackgroundJob>>>);
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Serialize)]
 pub(crate) struct BackgroundJob {
     exit_code: Option<i32>,
     /// The end of the job's standard error, once it has exited.
+    #[serde(skip)]
     output: String,
+    #[serde(skip)]
+    started_at: Timestamp,
+    #[serde(skip)]
+    ended_at: Option<Timestamp>,
 }
 
 impl BackgroundJob {
     pub(crate) fn is_running(&self) -> bool {
         self.exit_code.is_none()
+    }
+
+    /// Returns the output of a job that failed, unless `latest`, the newest entry of the run's
+    /// history, tells how the job ended or is a later command.
+    pub(crate) fn unreported_error(&self, latest: Option<&HistoryEntry>) -> Option<&str> {
+        let has_failed = self.exit_code.is_some_and(|code| !EXPECTED_EXIT_CODES.contains(&code));
+        let is_superseded = latest.is_some_and(|latest| {
+            let started_at = latest.started.parse().ok();
+            started_at > self.ended_at
+                || (started_at >= Some(self.started_at) && latest.finished.is_some())
+        });
+        (has_failed && !is_superseded).then_some(&self.output)
     }
 }
 
@@ -50,9 +71,12 @@ impl BackgroundJobs {
         if jobs.get(run).is_some_and(BackgroundJob::is_running) {
             return Err(RouteError::conflict("it is running already"));
         }
+        let started_at = Timestamp::now();
         let (mut child, log) =
             build_command().and_then(spawn_logged).context("cannot start agac")?;
-        jobs.insert(run.to_owned(), BackgroundJob::default());
+        let job =
+            BackgroundJob { exit_code: None, output: String::new(), started_at, ended_at: None };
+        jobs.insert(run.to_owned(), job);
 
         let shared_jobs = self.0.clone();
         let run = run.to_owned();
@@ -62,6 +86,8 @@ impl BackgroundJobs {
                 exit_code: Some(exit_code.unwrap_or(UNKNOWN_EXIT_CODE)),
                 // An unreadable log must not keep the job from being marked as ended.
                 output: read_tail(log).unwrap_or_default(),
+                started_at,
+                ended_at: Some(Timestamp::now()),
             };
             locked(&shared_jobs).insert(run, job);
         });

@@ -10,8 +10,9 @@
 //!   in the table of `routes`, which gives a `response`.
 //! - `login_sessions`, `sign_in_limits` and `review_grant` track who is signed in, and for what.
 //! - `api`, [`catalog`] and `assets` hold the handlers. [`site`] makes static files of the last two.
-//! - `run_cache` keeps a `record_index` and a `call_timeline` of the runs that are being viewed.
-//! - `jobs` runs the commands that the page starts.
+//! - `run_cache` keeps a `record_index`, with its `search_text`, and a `call_timeline` of the runs
+//!   that are being viewed. `project_files` tells when a file has been edited.
+//! - `jobs` runs the commands that the page starts, and `run_history` says how commands ended.
 //! - [`chat`] holds the assistant's sessions, whose replies `markdown` parses for the page.
 
 mod api;
@@ -25,6 +26,7 @@ mod listener;
 mod login_sessions;
 mod markdown;
 mod mutex;
+mod project_files;
 mod record_index;
 mod request;
 mod response;
@@ -32,6 +34,8 @@ mod review_grant;
 mod review_host;
 mod routes;
 mod run_cache;
+mod run_history;
+mod search_text;
 mod security;
 mod server;
 mod sign_in;

@@ -6,29 +6,35 @@
 
 use std::ops::Range;
 
+use agac_engine::api::results::StoredResults;
 use agac_engine::output::RunReport;
 use agac_store::record::{ActionNode, Disposition, Outcome, RecordStep, RowTree, WorkflowGraph};
-use agac_store::sqlite::{ReviewSubject, Store};
+use agac_store::sqlite::{OutdatedAssumptions, ReviewSubject};
 use anyhow::Result;
-use memchr::memmem::Finder;
 use serde_json::Value;
 use uuid::Uuid;
 
-/// Once this much text is indexed, further records can be listed and filtered, but their text
-/// cannot be searched.
-const MAX_SEARCH_TEXT_BYTES: usize = 512 << 20;
-/// A search word needs this many characters to be matched against the start of a record's id.
-const MIN_ID_PREFIX_LENGTH: usize = 6;
+use crate::search_text::{SearchTerm, SearchText};
 
 pub(crate) struct RecordIndex {
     pub(crate) graph: WorkflowGraph,
+    /// What edits have outdated. A store needs these to show its records as the index does.
+    pub(crate) outdated: OutdatedAssumptions,
+    /// Why results may be outdated although they are not marked so.
+    pub(crate) doubt: Option<String>,
     pub(crate) report: RunReport,
-    /// The entries of each action, indexed by the action's id.
-    pub(crate) entries: Vec<Vec<RecordIndexEntry>>,
-    /// The text of all input rows and outputs, in lower case. Entries refer to ranges of it.
-    search_text: String,
-    /// Whether all text fitted into `search_text`.
-    pub(crate) is_fully_searchable: bool,
+    /// The records of each action, indexed by the action's id.
+    pub(crate) actions: Vec<ActionIndex>,
+    pub(crate) search_text: SearchText,
+}
+
+#[derive(Default)]
+pub(crate) struct ActionIndex {
+    pub(crate) entries: Vec<RecordIndexEntry>,
+    /// How many current records the action hands on to later ones.
+    pub(crate) records_out: u64,
+    /// For a `group_by`, the id and the row's position of each record that comes to be grouped.
+    pub(crate) members: Vec<(Uuid, u64)>,
 }
 
 /// One record at one action.
@@ -37,8 +43,9 @@ pub(crate) struct RecordIndexEntry {
     pub(crate) row_position: u64,
     pub(crate) guid: Uuid,
     pub(crate) disposition: Disposition,
+    pub(crate) is_outdated: bool,
     /// For a failed record, the position of its cause among those in the action's report.
-    pub(crate) cause_index: Option<u8>,
+    pub(crate) cause_index: Option<u16>,
     /// For a record that waits for a review, the identity under which its decision is stored.
     pub(crate) review_subject: Option<Box<ReviewSubject>>,
     row_text: Range<u32>,
@@ -46,25 +53,29 @@ pub(crate) struct RecordIndexEntry {
 }
 
 impl RecordIndex {
-    pub(crate) fn build(store: &Store) -> Result<Self> {
-        let graph: WorkflowGraph = store.load_setting()?;
+    pub(crate) fn build(results: &StoredResults, doubt: Option<String>) -> Result<Self> {
+        let StoredResults { store, graph } = results;
         let mut index = Self {
             graph: graph.clone(),
-            report: RunReport::new(&graph),
-            entries: graph.nodes.iter().map(|_| Vec::new()).collect(),
-            search_text: String::new(),
-            is_fully_searchable: true,
+            outdated: store.outdated_assumptions(),
+            doubt,
+            report: RunReport::new(graph),
+            actions: graph.nodes.iter().map(|_| ActionIndex::default()).collect(),
+            search_text: SearchText::default(),
         };
-        for tree in store.resolved_row_trees(&graph)? {
+        for tree in store.resolved_row_trees(graph)? {
             let tree = tree?;
             index.report.add_row_tree(&tree);
-            let row_text = index.append_searchable([tree.row.data.value()], &tree.row.file);
+            let row_text = index.search_text.append([tree.row.data.value()], "");
             for node in &graph.nodes {
-                for step in tree.steps(node).iter() {
+                for step in tree.steps(node) {
                     index.add_step(&tree, node, step, &row_text);
                 }
+                index.add_records_in_and_out(&tree, node);
             }
         }
+        index.report.failed_inputs = store.failed_inputs()?;
+        index.report.add_short_takes(store)?;
         Ok(index)
     }
 
@@ -77,78 +88,52 @@ impl RecordIndex {
     ) {
         let Some(disposition) = step.disposition() else { return };
         let reason = step.reason().unwrap_or_default();
-        let output_text = self.append_searchable(step_outputs(step), &reason);
+        let output_text = self.search_text.append(step_outputs(step), &reason);
         let causes = &self.report.actions[node.id].causes;
-        let cause_index = step.failure().and_then(|failure| causes.get_index_of(&failure.cause));
-        let is_waiting = disposition == Disposition::Deferred;
-        self.entries[node.id].push(RecordIndexEntry {
+        let failure = step.failure().filter(|_| !disposition.is_waiting());
+        let cause_index = failure.and_then(|failure| causes.position_of(failure));
+        self.actions[node.id].entries.push(RecordIndexEntry {
             row_position: tree.row.position,
             guid: record_guid(tree, step),
             disposition,
+            is_outdated: step.outdated_reason().is_some(),
             cause_index: cause_index.and_then(|index| index.try_into().ok()),
-            review_subject: if is_waiting { review_subject(tree, step) } else { None },
+            review_subject: ReviewSubject::from_waiting_step(step).map(Box::new),
             row_text: row_text.clone(),
             output_text,
         });
     }
 
-    /// Adds `values` and `extra_text` to the search text, and returns the range that they take.
-    fn append_searchable<'a>(
-        &mut self,
-        values: impl IntoIterator<Item = &'a Value>,
-        extra_text: &str,
-    ) -> Range<u32> {
-        let start = self.search_text.len();
-        for value in values {
-            self.append_value(value);
-        }
-        self.append_text(extra_text);
-        start as u32..self.search_text.len() as u32
-    }
-
-    /// Adds a value without its keys, which every record would match.
-    fn append_value(&mut self, value: &Value) {
-        match value {
-            Value::Null => {}
-            Value::Bool(flag) => self.append_text(if *flag { "true" } else { "false" }),
-            Value::Number(number) => self.append_text(number.as_str()),
-            Value::String(text) => self.append_text(text),
-            Value::Array(items) => {
-                for item in items {
-                    self.append_value(item);
-                }
-            }
-            Value::Object(fields) => {
-                for field in fields.values() {
-                    self.append_value(field);
-                }
+    fn add_records_in_and_out(&mut self, tree: &RowTree, node: &ActionNode) {
+        let action = &mut self.actions[node.id];
+        let handed_on = tree.records(node).filter(|record| {
+            let is_to_be_redone = record.task.as_ref().is_some_and(|task| task.redo.is_some());
+            let is_current = record.outdated_reason().is_none() && !is_to_be_redone;
+            is_current && record.state.continues_downstream()
+        });
+        action.records_out += handed_on.count() as u64;
+        if node.has_group_by && self.graph.incoming_row_set(node) == tree.row.row_set() {
+            for joined in tree.join_branches(node) {
+                let member = joined.ready_input().map(|input| input.identity.guid);
+                action.members.extend(member.map(|guid| (guid, tree.row.position)));
             }
         }
     }
 
-    fn append_text(&mut self, text: &str) {
-        if self.search_text.len() + text.len() > MAX_SEARCH_TEXT_BYTES {
-            self.is_fully_searchable = false;
-        }
-        if self.is_fully_searchable {
-            self.search_text += &text.to_lowercase();
-            self.search_text.push('\n');
-        }
+    /// Whether an entry has `term`: in its row, its output or its reason, or as the start of its id.
+    pub(crate) fn has_term(&self, entry: &RecordIndexEntry, term: &SearchTerm) -> bool {
+        self.search_text.contains(&entry.output_text, term)
+            || self.search_text.contains(&entry.row_text, term)
+            || term.is_prefix_of(entry.guid)
     }
+}
 
-    /// Returns a test of whether an entry has every word of `search`: in its row, its output or its
-    /// reason, or as the start of its id.
-    pub(crate) fn matcher(&self, search: &str) -> impl Fn(&RecordIndexEntry) -> bool {
-        let words: Vec<_> = search.to_lowercase().split_whitespace().map(SearchWord::new).collect();
-        move |entry| words.iter().all(|word| self.has_word(entry, word))
-    }
-
-    fn has_word(&self, entry: &RecordIndexEntry, word: &SearchWord) -> bool {
-        let is_in = |range: &Range<u32>| {
-            let text = &self.search_text.as_bytes()[range.start as usize..range.end as usize];
-            word.finder.find(text).is_some()
-        };
-        is_in(&entry.output_text) || is_in(&entry.row_text) || word.is_prefix_of(entry.guid)
+impl ActionIndex {
+    /// Returns the records that wait at this review action.
+    pub(crate) fn awaiting_review(
+        &self,
+    ) -> impl Iterator<Item = (&RecordIndexEntry, &ReviewSubject)> {
+        self.entries.iter().filter_map(|entry| Some((entry, entry.review_subject.as_deref()?)))
     }
 }
 
@@ -165,28 +150,6 @@ impl RecordIndexEntry {
     }
 }
 
-struct SearchWord {
-    finder: Finder<'static>,
-    looks_like_id: bool,
-}
-
-impl SearchWord {
-    fn new(text: &str) -> Self {
-        let has_id_characters = text.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        let looks_like_id = text.len() >= MIN_ID_PREFIX_LENGTH && has_id_characters;
-        Self { finder: Finder::new(text).into_owned(), looks_like_id }
-    }
-
-    fn is_prefix_of(&self, id: Uuid) -> bool {
-        if !self.looks_like_id {
-            return false;
-        }
-        let mut buffer = Uuid::encode_buffer();
-        let id_text = id.hyphenated().encode_lower(&mut buffer);
-        id_text.as_bytes().starts_with(self.finder.needle())
-    }
-}
-
 /// Returns the outputs of a step, which has none unless it succeeded.
 pub(crate) fn step_outputs(step: &RecordStep) -> impl ExactSizeIterator<Item = &Value> {
     let outputs = match step.task.as_ref().map(|task| &task.outcome) {
@@ -199,14 +162,4 @@ pub(crate) fn step_outputs(step: &RecordStep) -> impl ExactSizeIterator<Item = &
 /// Returns the id of a step's record, or that of its row if no record reached the action.
 fn record_guid(tree: &RowTree, step: &RecordStep) -> Uuid {
     step.join_result.input().map_or(tree.row.guid, |input| input.identity.guid)
-}
-
-pub(crate) fn review_subject(tree: &RowTree, step: &RecordStep) -> Option<Box<ReviewSubject>> {
-    let input = step.join_result.input()?;
-    let fields = step.task.as_ref()?.notes.review_fields.as_ref()?;
-    Some(Box::new(ReviewSubject {
-        row: tree.row.id,
-        path: input.identity.path.clone(),
-        key: ReviewSubject::compute_key(input.storage_guid(), fields),
-    }))
 }

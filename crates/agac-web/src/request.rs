@@ -43,6 +43,8 @@ impl RouteRequest {
 
     /// Parses the body as JSON.
     pub(crate) fn json<T: DeserializeOwned>(&self) -> Result<T, RouteError> {
-        serde_json::from_slice(&self.body).map_err(RouteError::bad_request)
+        serde_json::from_slice(&self.body).map_err(|error| {
+            RouteError::bad_request(format!("a value is missing or not valid ({error})"))
+        })
     }
 }

@@ -8,6 +8,8 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
+use crate::assets::ERROR_HTML;
+
 /// How many digits of a number JavaScript is sure to keep.
 const MAX_EXACT_DIGITS: usize = 15;
 
@@ -44,6 +46,13 @@ impl RouteError {
     pub(crate) fn conflict(message: impl Display) -> Self {
         Self::new(StatusCode::CONFLICT, message)
     }
+
+    /// Builds the response for a person who has asked for a page, and not for data.
+    pub(crate) fn into_page(self) -> Response {
+        let message = self.message.replace('&', "&amp;").replace('<', "&lt;");
+        (self.status, file_response(".html", ERROR_HTML.replace("MESSAGE", &message)))
+            .into_response()
+    }
 }
 
 impl From<anyhow::Error> for RouteError {
@@ -73,6 +82,16 @@ fn quote_if_long_integer(value: &mut Value) {
     if digits.len() > MAX_EXACT_DIGITS && digits.bytes().all(|byte| byte.is_ascii_digit()) {
         *value = number.as_str().into();
     }
+}
+
+/// Turns the numbers in users' data into strings, so that a browser shows `19.90` as it is written.
+pub(crate) fn with_exact_numbers(mut data: Value) -> Value {
+    edit_scalars(&mut data, &|value| {
+        if let Value::Number(number) = value {
+            *value = number.as_str().into();
+        }
+    });
+    data
 }
 
 /// Responds with `{}`, for a change that has nothing to report.

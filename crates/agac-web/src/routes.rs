@@ -7,7 +7,10 @@ use agac_agent::user_settings::UserRole::{self, Admin, Operator, Viewer};
 use axum::http::Method;
 
 use self::RouteAccess::{AnySession, MinRole, MinRoleOrReviewLink, Public, UserOrToken};
-use crate::api::{chat, library, records, reviews, run_control, runs, settings};
+use crate::api::{
+    changes, chat, library, lineage, records, reviews, run_control, run_list, run_overview,
+    settings,
+};
 use crate::request::RouteRequest;
 use crate::response::RouteResult;
 use crate::server::WebServer;
@@ -53,20 +56,24 @@ pub(crate) static ROUTES: &[WebRoute] = &[
     post("/signin", Public, sign_in::by_password),
     get("/assets/style.css", Public, assets::serve_file),
     get("/assets/icon.svg", Public, assets::serve_file),
+    get("/assets/signin.js", Public, assets::serve_file),
     get("/", AnySession, assets::serve_index),
     get("/assets/*", AnySession, assets::serve_file),
     get("/api/me", AnySession, sign_in::current_user),
     post("/api/signout", AnySession, sign_in::sign_out),
     get("/api/workflows", UserOrToken, catalog::list_workflows),
-    get("/api/runs", MinRole(Viewer), runs::list),
-    get("/api/run", MinRole(Viewer), runs::overview),
+    get("/api/files", MinRole(Viewer), catalog::files_version),
+    get("/api/runs", MinRole(Viewer), run_list::list),
+    get("/api/run", MinRole(Viewer), run_overview::overview),
     post("/api/run/command", MinRole(Operator), run_control::launch_command),
     post("/api/run/cancel", MinRole(Operator), run_control::cancel),
     get("/api/run/records", MinRole(Viewer), records::list),
-    get("/api/run/lineage", MinRole(Viewer), records::lineage),
-    get("/api/run/changes", MinRole(Viewer), records::changes),
+    get("/api/run/lineage", MinRole(Viewer), lineage::read),
+    get("/api/run/members", MinRole(Viewer), lineage::list_members),
+    get("/api/run/changes", MinRole(Viewer), changes::list),
     get("/api/run/review", MinRoleOrReviewLink(Viewer), reviews::list),
     post("/api/run/review/decide", MinRoleOrReviewLink(Operator), reviews::decide),
+    post("/api/run/review/undo", MinRoleOrReviewLink(Operator), reviews::undo),
     post("/api/run/review/finish", MinRoleOrReviewLink(Operator), reviews::finish),
     get("/api/assistant", MinRole(Viewer), chat::message_options),
     get("/api/assistant/sessions", UserOrToken, chat::list),
@@ -75,6 +82,7 @@ pub(crate) static ROUTES: &[WebRoute] = &[
     get("/api/assistant/sessions/{id}/events", UserOrToken, chat::stream_events),
     post("/api/assistant/sessions/{id}/messages", UserOrToken, chat::send),
     post("/api/assistant/sessions/{id}/respond", UserOrToken, chat::respond),
+    post("/api/assistant/sessions/{id}/safe-mode", UserOrToken, chat::turn_on_safe_mode),
     post("/api/assistant/sessions/{id}/cancel", UserOrToken, chat::cancel),
     post("/api/assistant/sessions/{id}/delete", UserOrToken, chat::delete),
     get("/agent-settings", MinRole(Admin), assets::serve_index),

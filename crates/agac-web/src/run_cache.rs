@@ -1,5 +1,6 @@
 //! Caches the record index and the call timeline of the runs that pages are viewing. A cache picks
-//! up changes to its run's store (a SQLite database), whichever process makes them.
+//! up changes to its run's store (a SQLite database) and to the project's files, whichever process
+//! makes them.
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
@@ -7,7 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use agac_base::digest::Digest;
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_engine::api::ProjectApi;
+use agac_engine::api::results::StoredResults;
 use agac_store::sqlite::{Store, StoreLocation};
 use agac_workflow::config::Project;
 use anyhow::Result;
@@ -15,6 +18,7 @@ use indexmap::IndexMap;
 
 use crate::call_timeline::CallTimeline;
 use crate::mutex::locked;
+use crate::project_files::ProjectFiles;
 use crate::record_index::RecordIndex;
 
 const MAX_CACHED_RUNS: usize = 4;
@@ -25,11 +29,16 @@ const MAX_INLINE_BUILD_TIME: Duration = Duration::from_millis(60);
 /// the run keeps most of the processor.
 const REBUILD_DELAY_FACTOR: u32 = 3;
 
-/// The cached runs by the path of their store, from the least to the most recently used.
-#[derive(Default)]
-pub(crate) struct RunCaches(Mutex<IndexMap<PathBuf, Arc<RunCache>>>);
+pub(crate) struct RunCaches {
+    files: Arc<ProjectFiles>,
+    /// The cached runs by the path of their store, from the least to the most recently used.
+    caches: Mutex<IndexMap<PathBuf, Arc<RunCache>>>,
+}
 
 pub(crate) struct RunCache {
+    /// The id of a stepped run, or else the workflow's name.
+    name: String,
+    files: Arc<ProjectFiles>,
     location: StoreLocation,
     cached_index: Mutex<Option<CachedIndex>>,
     is_building: AtomicBool,
@@ -38,8 +47,8 @@ pub(crate) struct RunCache {
 
 struct CachedIndex {
     index: Arc<RecordIndex>,
-    /// The store's fingerprint at the time of the build, unless a process was working on the run.
-    store_fingerprint: Option<Digest>,
+    /// The run's fingerprint at the time of the build, unless a process was working on the run.
+    fingerprint: Option<Digest>,
     build_time: Duration,
     built_at: Instant,
 }
@@ -58,10 +67,15 @@ pub(crate) struct IndexSnapshot {
 }
 
 impl RunCaches {
-    pub(crate) fn get_or_create(&self, location: &StoreLocation) -> Arc<RunCache> {
-        let mut caches = locked(&self.0);
-        let cache =
-            caches.shift_remove(location.file()).unwrap_or_else(|| RunCache::new(location.clone()));
+    pub(crate) fn new(files: Arc<ProjectFiles>) -> Self {
+        Self { files, caches: Mutex::default() }
+    }
+
+    pub(crate) fn get_or_create(&self, name: &str, location: &StoreLocation) -> Arc<RunCache> {
+        let mut caches = locked(&self.caches);
+        // A workflow that is renamed keeps its store.
+        let known = caches.shift_remove(location.file()).filter(|cache| cache.name == name);
+        let cache = known.unwrap_or_else(|| RunCache::new(name, location, &self.files));
         if caches.len() == MAX_CACHED_RUNS {
             caches.shift_remove_index(0);
         }
@@ -74,38 +88,42 @@ impl RunCaches {
         let latest = project
             .workflows()
             .iter()
-            .map(|workflow| StoreLocation::new(&workflow.io_dir, &workflow.name))
-            .max_by_key(|location| {
+            .map(|workflow| (&workflow.name, StoreLocation::new(&workflow.io_dir, &workflow.name)))
+            .max_by_key(|(_, location)| {
                 location.file().metadata().and_then(|file| file.modified()).ok()
             });
-        let Some(location) = latest else { return };
+        let Some((name, location)) = latest else { return };
         // Errors are ignored: the first request will hit the same error, and show it.
         if let Ok(store) = Store::open_for_reading(&location) {
-            let _ = self.get_or_create(&location).index(&store, IndexFreshness::MustBeCurrent);
+            let _ =
+                self.get_or_create(name, &location).index(&store, IndexFreshness::MustBeCurrent);
         }
     }
 }
 
 impl RunCache {
-    fn new(location: StoreLocation) -> Arc<Self> {
+    fn new(name: &str, location: &StoreLocation, files: &Arc<ProjectFiles>) -> Arc<Self> {
         Arc::new(Self {
-            location,
+            name: name.to_owned(),
+            files: files.clone(),
+            location: location.clone(),
             cached_index: Mutex::default(),
             is_building: AtomicBool::new(false),
             timeline: Mutex::default(),
         })
     }
 
-    /// Returns the run's index, and rebuilds it if the store has changed.
+    /// Returns the run's index, and rebuilds it if the store or a project's file has changed.
     pub(crate) fn index(
         self: &Arc<Self>,
         store: &Store,
         freshness: IndexFreshness,
     ) -> Result<IndexSnapshot> {
-        let is_busy = self.location.is_busy();
+        let fingerprint = self.fingerprint(store)?;
+        let is_busy = fingerprint.is_none();
         let mut cached_index = locked(&self.cached_index);
         if let Some(cached) = &*cached_index {
-            if !is_busy && cached.store_fingerprint == Some(store.content_fingerprint()?) {
+            if !is_busy && cached.fingerprint == fingerprint {
                 return Ok(IndexSnapshot { index: cached.index.clone(), is_stale: false });
             }
             if cached.build_time > MAX_INLINE_BUILD_TIME && freshness == IndexFreshness::MayBeStale
@@ -135,15 +153,38 @@ impl RunCache {
         });
     }
 
+    /// Returns a digest of all that the index rests on, or `None` while a process works on the run.
+    fn fingerprint(&self, store: &Store) -> Result<Option<Digest>> {
+        let mut digest = DigestBuilder::new();
+        if let Some(activity) = self.location.activity() {
+            if activity.review_deadlines.is_empty() {
+                return Ok(None);
+            }
+            digest.add_part(serde_json::to_string(&activity.review_deadlines)?);
+        }
+        digest.add_part(store.content_fingerprint()?).add_part(self.files.version());
+        Ok(Some(digest.finish()))
+    }
+
     fn build_index(&self) -> Result<CachedIndex> {
         let started_at = Instant::now();
-        let was_busy = self.location.is_busy();
         let store = Store::open_for_reading(&self.location)?;
-        let is_idle = !was_busy && !self.location.is_busy();
-        let store_fingerprint = if is_idle { Some(store.content_fingerprint()?) } else { None };
+        // This is read first, so that a change during the build leads to another.
+        let fingerprint = self.fingerprint(&store)?;
+        let has_begun_work = store.last_invocation()?.is_some_and(|last| last.status.is_none());
+        let index = if fingerprint.is_none() && has_begun_work {
+            // The run has marked what is outdated, so the workflow need not be compiled each time.
+            RecordIndex::build(&StoredResults { graph: store.load_setting()?, store }, None)?
+        } else {
+            let name = self.name.clone();
+            self.files.query(move |api: &ProjectApi| {
+                let (results, current) = api.compare_results(&name)?;
+                RecordIndex::build(&results, current.doubt)
+            })?
+        };
         Ok(CachedIndex {
-            index: Arc::new(RecordIndex::build(&store)?),
-            store_fingerprint,
+            index: Arc::new(index),
+            fingerprint,
             build_time: started_at.elapsed(),
             built_at: Instant::now(),
         })

@@ -3,7 +3,7 @@
 
 use std::net::SocketAddr;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use agac_agent::user_settings::UserSettings;
 use agac_engine::api::{CommandLine, Launcher, ProjectApi};
@@ -14,6 +14,7 @@ use reqwest::Url;
 use crate::chat::ChatService;
 use crate::jobs::BackgroundJobs;
 use crate::login_sessions::{LoginSessions, SignInGrant};
+use crate::project_files::ProjectFiles;
 use crate::run_cache::RunCaches;
 use crate::security::AllowedOrigins;
 use crate::sign_in_limits::SignInLimits;
@@ -21,8 +22,11 @@ use crate::sign_in_limits::SignInLimits;
 /// The web server of one project.
 pub struct WebServer {
     pub(crate) api: ProjectApi,
+    pub(crate) files: Arc<ProjectFiles>,
     pub(crate) origins: AllowedOrigins,
     pub(crate) user_settings: UserSettings,
+    /// This is held from the check of a setting's version until the setting is saved.
+    pub(crate) settings_lock: Mutex<()>,
     pub(crate) chat: Arc<ChatService>,
     pub(crate) sessions: LoginSessions,
     pub(crate) sign_in_limits: SignInLimits,
@@ -39,16 +43,19 @@ impl WebServer {
         address: SocketAddr,
         public_url: Option<&Url>,
     ) -> Arc<Self> {
+        let files = Arc::new(ProjectFiles::new(context.location().clone()));
         Arc::new(Self {
             chat: ChatService::new(context.clone(), user_settings.clone()),
             // Ignore the API's notices: the page gets its errors and warnings in the JSON that it
             // loads.
             api: ProjectApi::new(context, |_| {}),
             user_settings,
+            settings_lock: Mutex::default(),
             origins: AllowedOrigins::new(address, public_url),
             sessions: LoginSessions::new(address.port()),
             sign_in_limits: SignInLimits::default(),
-            run_caches: RunCaches::default(),
+            run_caches: RunCaches::new(files.clone()),
+            files,
             jobs: BackgroundJobs::default(),
         })
     }

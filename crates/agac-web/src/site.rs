@@ -4,11 +4,13 @@
 use std::net::TcpListener;
 use std::sync::Arc;
 
+use agac_base::json::replace_strings;
+use agac_base::secret::looks_like_secret;
 use agac_workflow::config::Project;
 use anyhow::Result;
 use axum::extract::Request;
-use serde_json::Value;
 
+use crate::catalog::Audience;
 use crate::listener::serve_router;
 use crate::response::{RouteError, RouteResult, file_response};
 use crate::security::{AllowedOrigins, with_security_headers};
@@ -19,21 +21,21 @@ pub type StaticSite = Vec<(String, String)>;
 
 pub fn build(project: &Project) -> StaticSite {
     let page = assets::INDEX_HTML.replace(r#"data-mode="live""#, r#"data-mode="static""#);
-    let mut workflows = catalog::build(project, project.workflows());
-    // Drop the source excerpts of errors and warnings, since they may quote a private file.
-    for workflow in &mut workflows {
-        for finding in workflow["findings"].as_array_mut().into_iter().flatten() {
-            finding["excerpt"] = Value::Null;
-        }
-    }
-    let mut site = vec![
-        ("index.html".into(), page),
-        ("catalog.json".into(), format!("{:#}\n", Value::Array(workflows))),
-    ];
+    let mut workflows = catalog::build(project, project.workflows(), Audience::Public).into();
+    replace_strings(&mut workflows, hide_keys);
+    let mut site =
+        vec![("index.html".into(), page), ("catalog.json".into(), format!("{workflows:#}\n"))];
     for (name, text) in assets::COMMON_FILES {
         site.push((format!("assets/{name}"), (*text).into()));
     }
     site
+}
+
+/// Replaces each word that looks like a key, wherever in a workflow it was pasted.
+fn hide_keys(text: &str) -> String {
+    let is_separator = |c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c);
+    let keys = text.split(is_separator).filter(|word| looks_like_secret(word));
+    keys.fold(text.to_owned(), |text, key| text.replace(key, "[masked]"))
 }
 
 /// Serves the site from memory, so that nothing else in its folder can be fetched.

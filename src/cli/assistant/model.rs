@@ -90,6 +90,9 @@ pub(super) struct AddModelArgs {
     /// Dollars for a million output tokens
     #[arg(long, value_name = "USD", requires = "input_price")]
     output_price: Option<f64>,
+    /// How long the server may stay silent, or refuse with a rate limit [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u64>,
     /// Let the model think before it answers
     #[arg(long)]
     thinking: bool,
@@ -159,6 +162,7 @@ impl AddModelArgs {
             input_price: self.input_price,
             output_price: self.output_price,
             supports_thinking: self.thinking || (preset.supports_thinking && !self.no_thinking),
+            timeout: self.timeout,
         };
         let has_key = || settings.model(Some(&self.id)).is_ok_and(|model| model.api_key.is_some());
         let had_key = has_key();

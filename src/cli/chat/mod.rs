@@ -38,7 +38,7 @@ pub(super) struct ChatArgs {
     /// Go on with this session, or begin one under this id
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    /// A model from `agac assistant model list` [default: the starred one]
+    /// A model from `agac assistant model list` [default: the session's, or the starred one]
     #[arg(long, value_name = "ID")]
     model: Option<String>,
     /// The soul (system prompt), a file in assistant/souls/
@@ -90,7 +90,7 @@ pub(super) fn run(args: ChatArgs, session: &Session) -> Result<ExitCode> {
         safe_mode: !args.no_safe_mode,
         attachments: args.agent.into_iter().map(parse_attachment).collect(),
     };
-    chat.check_message(&message).map_err(to_anyhow)?;
+    chat.check_message(&Caller::local(), args.session.as_deref(), &message).map_err(to_anyhow)?;
     let surface =
         if args.prompt.is_some() { ChatSurface::Unattended } else { ChatSurface::Terminal };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -22,6 +22,8 @@ pub(super) struct ChatScreen {
     is_attended: bool,
     /// The part of the reply in progress that has been printed.
     printed_text: String,
+    /// The latest word that the model does not answer, which is printed once.
+    stall: Option<String>,
 }
 
 fn str_field<'a>(item: &'a Value, key: &str) -> &'a str {
@@ -35,7 +37,7 @@ fn array_field<'a>(item: &'a Value, key: &str) -> impl Iterator<Item = &'a Value
 impl ChatScreen {
     pub(super) fn new(surface: ChatSurface, is_quiet: bool) -> Self {
         let is_attended = surface == ChatSurface::Terminal;
-        Self { is_quiet, is_attended, printed_text: String::new() }
+        Self { is_quiet, is_attended, printed_text: String::new(), stall: None }
     }
 
     /// Shows the last few messages and replies of a resumed session.
@@ -64,6 +66,12 @@ impl ChatScreen {
             )),
             "approval" if self.is_attended => print_approval_prompt(item),
             "question" => print_question(item),
+            "status" if item["stall"].as_str() != self.stall.as_deref() => {
+                self.stall = item["stall"].as_str().map(str::to_owned);
+                if let Some(stall) = &self.stall {
+                    print_stderr(format_args!("{}\n", escape_controls(stall)));
+                }
+            }
             "done" => {
                 self.end_line()?;
                 match item["error"].as_str() {

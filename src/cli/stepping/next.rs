@@ -48,7 +48,7 @@ pub(crate) struct NextArgs {
     /// Go on until the run completes, pauses or waits
     #[arg(long)]
     until_done: bool,
-    /// Redo the failed tasks, and of them only the failed records
+    /// Redo the failed records: those of the failed tasks, or else those of finished ones
     #[arg(long)]
     retry: bool,
     /// Give up a task, as a branch that is not taken (repeatable)
@@ -109,7 +109,7 @@ fn has_work(args: &NextArgs, run: &SteppedRun, progress: &SteppedRunProgress) ->
             run.check_not_finished(progress)?;
             false
         }
-        SteppedRunStatus::Completed => false,
+        SteppedRunStatus::Completed => args.retry && progress.has_failed_records(),
         SteppedRunStatus::PausedForIntervention => args.retry || !args.skip.is_empty(),
         SteppedRunStatus::Running | SteppedRunStatus::Waiting => true,
     })

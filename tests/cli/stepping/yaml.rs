@@ -5,7 +5,7 @@ use insta::assert_snapshot;
 use serde_json::json;
 
 use super::{next, start, task_statuses};
-use crate::running::{echo, numbered};
+use crate::running::{echo, numbered, take_prompts};
 use crate::support::{Mock, Project, Reply};
 
 const FLOW: &str = "
@@ -131,6 +131,47 @@ actions:
         .collect();
     assert_eq!(asked, ["good r2", "bad r1"]);
     assert!(ended["tasks"][1]["error"].as_str().unwrap().starts_with("1 record failed"), "{ended}");
+}
+
+const LAX_FLOW: &str = "
+actions:
+  - {name: first, prompt: 'first {{ source.id }}', schema: {v: string!}}
+  - {name: second, dependencies: [first], prompt: 'second {{ first.v }}', schema: {v: string!}}
+";
+
+/// Steps through a run to its end, in which `first` fails for one of two records.
+fn run_with_a_failed_record(flow: &str) -> (Project, Mock) {
+    let mock =
+        Mock::new(
+            |request| {
+                if request.has("r2") { Reply::error(400, "invalid") } else { echo(request) }
+            },
+        );
+    let project = Project::new(flow).served_by(&mock);
+    project.rows(numbered(2)).write("tools/steps.py", TOOLS);
+    start(&project, &[]);
+    assert_eq!(next(&project, &["--until-done"], 0)["completed"], true);
+    mock.take();
+    mock.script(echo);
+    (project, mock)
+}
+
+#[test]
+fn a_retry_goes_back_to_the_failed_records_of_finished_tasks() {
+    let (project, mock) = run_with_a_failed_record(LAX_FLOW);
+    let ended = next(&project, &["--retry"], 0);
+    assert_eq!(ended["completed"], true);
+    assert_eq!(take_prompts(&mock), ["first r2", "second first r2"]);
+    assert!(ended["tasks"].as_array().unwrap().iter().all(|task| task["error"].is_null()));
+}
+
+#[test]
+fn failed_records_are_not_retried_behind_a_run_level_action() {
+    let notify =
+        "{name: notify, kind: tool, impl: notify, granularity: run, dependencies: [second]}";
+    let (project, mock) = run_with_a_failed_record(&format!("{LAX_FLOW}  - {notify}"));
+    project.agac(&["next", "--retry"]).exits(1).says("`notify` has since worked");
+    assert!(mock.take().is_empty());
 }
 
 #[test]

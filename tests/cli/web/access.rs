@@ -107,3 +107,27 @@ fn docs_writes_a_site_with_no_records_and_serves_only_that() {
         .exits(1)
         .says("another site");
 }
+
+#[test]
+fn the_site_has_no_constant_of_an_mcp_action_and_no_name_from_the_input() {
+    let workflow = "
+actions:
+  - {name: a, prompt: 'Sort {{ source.titel }}', schema: {v: string!}}
+  - name: find
+    kind: mcp
+    server: tracker
+    tool: find
+    arguments: {title: source.title, token: sk-4fJ9x2Lq8Zr1Tb7Vn3Kd, pin: 734921}
+    schema: {number: integer}
+";
+    for workflow in [workflow, &workflow.replace("titel", "title")] {
+        let project = crate::mcp::project(workflow, &[]);
+        project.rows(json!([{"title": "", "diagnosis": ""}]));
+        let _site = Ui::spawn(&project, &["docs", "-o", "site", "-p", "0"]);
+        let catalog = &files(&project.root().join("site"))["catalog.json"];
+        assert!(catalog.contains("find"), "{catalog}");
+        for private in ["4fJ9x2", "734921", "diagnosis", "`title`"] {
+            assert!(!catalog.contains(private), "{private} is in {catalog}");
+        }
+    }
+}

@@ -58,6 +58,12 @@ impl WebChatFixture {
         self.ui.post(&format!("/api/settings/{route}"), body, 200)
     }
 
+    /// Adds to `route` the version of the first entry in this list of the settings.
+    fn seen(&self, route: &str, list: &str) -> String {
+        let settings = self.ui.get("/api/settings");
+        format!("{route}?seen={}", settings[list][0]["version"].as_str().unwrap())
+    }
+
     fn add_user(&self, name: &str, role: &str) {
         self.save_setting("user", json!({"name": name, "role": role, "password": PASSWORD}));
     }
@@ -223,7 +229,7 @@ fn a_new_user_does_not_get_the_chats_of_a_removed_user_of_the_same_name() {
         .ui
         .send_as(&server.create_token("robot"), "POST", SESSIONS, r#"{"id": "one"}"#)
         .json(200);
-    server.save_setting("user/remove", json!({"id": "robot"}));
+    server.save_setting(&server.seen("user/remove", "users"), json!({"id": "robot"}));
     server.add_user("robot", "viewer");
     assert_eq!(server.session_request(&server.create_token("robot"), "", None).status, 404);
     assert!(
@@ -238,7 +244,7 @@ fn a_new_user_does_not_get_the_chats_of_a_removed_user_of_the_same_name() {
 fn keys_are_write_only_and_a_new_url_clears_them() {
     let server = WebChatFixture::new();
     let has_key = |path, key| {
-        server.save_setting("model", server.model_entry(path, key));
+        server.save_setting(&server.seen("model", "models"), server.model_entry(path, key));
         let settings = server.ui.get("/api/settings");
         assert!(!settings.to_string().contains("hush"));
         settings["models"][0]["hasKey"] == true
@@ -249,9 +255,20 @@ fn keys_are_write_only_and_a_new_url_clears_them() {
     assert!(!has_key("/v2", json!(null)));
     node["url"] = json!("http://127.0.0.1:1");
     node["token"] = json!("");
-    server.ui.post("/api/settings/node", node, 400);
+    server.ui.post(&server.seen("/api/settings/node", "nodes"), node, 400);
     assert!(!server.stored_files()["models.json"].contains("hush"));
     assert!(!server.stored_files()["audit.jsonl"].contains("hush"));
+}
+
+#[test]
+fn a_setting_is_saved_only_against_the_version_that_was_read() {
+    let server = WebChatFixture::new();
+    let stale_route = server.seen("/api/settings/model", "models");
+    server.ui.post(&stale_route, server.model_entry("/v2", json!(null)), 200);
+    for route in [stale_route.as_str(), "/api/settings/model"] {
+        server.ui.post(route, server.model_entry("/v3", json!(null)), 409);
+    }
+    assert_eq!(server.ui.get("/api/settings")["models"][0]["baseUrl"], server.mock.url() + "/v2");
 }
 
 #[test]
@@ -302,7 +319,8 @@ fn sign_ins_and_changes_are_audited() {
     server.save_setting("library", soul.clone());
     server.save_setting("config", json!({"selectedSoulId": "terse"}));
     assert_eq!(server.ui.get("/api/assistant")["souls"][1], json!(["terse", "Terse"]));
-    server.save_setting("library/remove", soul);
+    let version = server.ui.get("/api/settings/library?kind=soul&id=terse")["version"].take();
+    server.save_setting(&format!("library/remove?seen={}", version.as_str().unwrap()), soul);
     assert_eq!(server.ui.get("/api/assistant")["soul"], json!(null));
     assert_eq!(
         server.audit_lines()[earlier.len()..],

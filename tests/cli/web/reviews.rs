@@ -28,7 +28,12 @@ fn project(mock: &Mock, flow: &str) -> Project {
 /// Posts a decision on the record at index `item` of the review, and checks the HTTP status.
 #[track_caller]
 fn decide(ui: &Ui, item: usize, mut decision: Value, status: u16) {
-    decision["keys"] = json!([ui.get(REVIEW)["items"][item]["key"]]);
+    let record = ui.get(REVIEW)["items"][item].take();
+    let key = record["key"].as_str().unwrap();
+    decision["keys"] = json!([key]);
+    if record["decision"].is_object() {
+        decision["seen"] = json!({key: record["decision"]["version"]});
+    }
     ui.post("/api/run/review/decide?run=flow&action=check", decision, status);
 }
 
@@ -128,6 +133,26 @@ fn a_decision_holds_only_for_what_was_shown() {
         project.agac(&["status", "-a", "flow", "--json"]).json()["actions"][1]["dispositions"]["deferred"],
         3
     );
+}
+
+#[test]
+fn a_decision_is_replaced_only_by_one_who_saw_it_and_lineage_names_who_made_it() {
+    let mock = Mock::new(echo);
+    let project = project(&mock, FLOW);
+    project.run(&["--park-reviews"]).exits(4);
+    let ui = Ui::start(&project);
+    let first = ui.get(REVIEW)["items"][0].take();
+    decide(&ui, 0, json!({"status": "rejected", "comment": "rude"}), 200);
+    let unaware = json!({"keys": [first["key"]], "status": "approved"});
+    let refusal = ui.post("/api/run/review/decide?run=flow&action=check", unaware, 409);
+    assert!(refusal.to_string().contains("local admin has rejected"), "{refusal}");
+
+    decide(&ui, 0, json!({"status": "approved"}), 200);
+    assert_eq!(ui.get(REVIEW)["items"][0]["earlier"][0]["comment"], "rude");
+    ui.approve_the_rest("check");
+    project.run(&[]).exits(0);
+    let row = first["row"].as_str().unwrap();
+    project.agac(&["lineage", "-a", "flow", row]).exits(0).says("approved by local admin");
 }
 
 #[test]

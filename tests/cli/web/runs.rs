@@ -34,13 +34,14 @@ fn records_are_searched_filtered_paged_traced_and_compared() {
     assert_eq!((charted.sum::<u64>(), &run["history"][0]["bill"]["errors"]), (59 + 58, &json!(1)));
 
     let page = |filter: &str| ui.get(&format!("/api/run/records?run=flow&action={filter}"));
+    let cause = format!("a&cause={}", run["actions"][0]["causes"][0]["id"].as_str().unwrap());
     let filters =
-        ["a", "a&outcome=failures", "a&cause=0", "b&outcome=filtered", "b&q=TWO+r5", "a&q=none"];
+        ["a", "a&outcome=failures", &cause, "b&outcome=filtered", "b&q=TWO+r5", "a&q=none"];
     assert_eq!(
         filters.map(|filter| page(filter)["total"].clone()),
         [60, 1, 1, 1, 10, 0].map(Value::from)
     );
-    assert_eq!(page("a&offset=50")["rows"][9]["source"], json!([["id", "r60"]]));
+    assert_eq!(page("a&offset=50")["rows"][9]["source"]["cells"], json!([["id", "r60"]]));
     let found = page("b&q=GR%C3%96%C3%9Fe+%22xl%22")["rows"][0].take();
     assert_eq!(
         page(&format!("b&q={}", &found["id"].as_str().unwrap()[..8]))["rows"],
@@ -88,6 +89,20 @@ fn a_stepped_run_is_started_retried_and_reads_an_edited_env_file() {
     assert_eq!(ui.run_command(id, "retry")["stepping"]["step"], 2);
     ui.post(&format!("/api/run/cancel?run={id}"), json!({"for_good": true}), 200);
     assert_eq!(ui.get("/api/runs")[0]["status"], "cancelled");
+}
+
+#[test]
+fn a_run_level_tool_and_a_typescript_node_say_where_their_code_is() {
+    let project =
+        Project::new("actions: [{name: setup, kind: tool, impl: setup, granularity: run}]");
+    let tool = "from agent_actions import udf_tool\n@udf_tool\ndef setup(state): return {}\n";
+    let builder = "import { node, workflow } from 'agac/api';\n\
+        export default workflow('steps', { state: {} }).add('first', node(() => ({}))).build();";
+    project.write("tools/steps.py", tool).write(".agac/workflows/steps/index.ts", builder);
+    let workflows = Ui::start(&project).get("/api/workflows").to_string();
+    for fact in ["setup in tools/steps.py", "first in .agac/workflows/steps/index.ts"] {
+        assert!(workflows.contains(fact), "{workflows}");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::time::Duration;
 
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::environment::Environment;
@@ -23,6 +24,7 @@ const MODELS_FILE: &str = "models.json";
 const MAX_NAME_BYTES: usize = 256;
 /// The highest price that is accepted, in dollars for a million tokens.
 const MAX_PRICE: f64 = 1e6;
+const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 
 /// One model as the user has set it up.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +46,9 @@ pub struct ModelEntry {
     pub input_price: Option<f64>,
     pub output_price: Option<f64>,
     pub supports_thinking: bool,
+    /// How many seconds the server may stay silent, or refuse with a rate limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<u64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -80,6 +85,7 @@ impl ModelEntry {
         model.root = root.to_owned();
         model.environment = environment.clone();
         model.params.max_tokens = self.max_output_tokens;
+        model.timeout = self.timeout.map(Duration::from_secs);
         model.rates = match (self.input_price, self.output_price) {
             (Some(input), Some(output)) => Some(TokenPrices {
                 input,
@@ -168,6 +174,11 @@ impl ModelEntry {
                     .with_hint("lower the maximum of output tokens")
             );
         }
+        ensure!(
+            self.timeout.is_none_or(|seconds| (1..=MAX_TIMEOUT_SECONDS).contains(&seconds)),
+            UserError::invalid("the model's timeout is out of range")
+                .with_hint(format!("give 1 to {MAX_TIMEOUT_SECONDS} seconds, or leave it out"))
+        );
         ensure!(
             self.input_price.is_some() == self.output_price.is_some(),
             UserError::invalid("the model has only one of its two prices")

@@ -1,12 +1,13 @@
 //! Compares each record's output with the one that the latest run replaced, field by field, for
 //! `agac diff`.
 
+use std::collections::HashSet;
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
 use agac_base::text::escape_controls;
-use agac_store::record::{ActionInput, ActionNode, Outcome, RowTree};
-use agac_store::sqlite::{InputRowChange, PreviousOutcome, Store, TaskKey};
+use agac_store::record::{ActionInput, ActionNode, Disposition, Outcome, RecordStep, RowTree};
+use agac_store::sqlite::{DepartedTask, InputRowChange, PreviousOutcome, Store, TaskKey};
 use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -19,6 +20,9 @@ pub struct RecordChange {
     action: String,
     source_guid: Uuid,
     file: String,
+    /// The record's path below its input row. It is `None` if the record is gone.
+    #[serde(skip)]
+    pub(crate) path: Option<String>,
     fields: Vec<FieldChange>,
 }
 
@@ -38,6 +42,10 @@ pub struct ActionChanges {
     pub changed: u64,
     pub same: u64,
     pub new: u64,
+    /// The outputs whose record no longer reaches the action.
+    pub removed: u64,
+    /// The records that the run has yet to do, or to do again.
+    pub waiting: u64,
     /// The number of records in which each field changed.
     pub fields: IndexMap<String, u64>,
 }
@@ -53,6 +61,10 @@ impl ActionChanges {
         changes: &mut Vec<RecordChange>,
     ) -> Result<()> {
         for step in row_tree.steps(node) {
+            if step.disposition() == Some(Disposition::Pending) {
+                self.waiting += 1;
+                continue;
+            }
             let Some(input) = step.join_result.ready_input() else { continue };
             let Some(task) = &step.task else {
                 continue;
@@ -64,7 +76,7 @@ impl ActionChanges {
                 }
                 PreviousOutcome::Unchanged => None,
                 PreviousOutcome::Replaced(before) => {
-                    RecordChange::from_outcomes(node, input, &before, &task.outcome)
+                    RecordChange::from_outcomes(node, input, &before, Some(&task.outcome))
                 }
             };
             match change {
@@ -80,9 +92,50 @@ impl ActionChanges {
         }
         Ok(())
     }
+
+    /// Counts the outputs that `node` had in `previous`, the row's tree before the latest run, and
+    /// has no longer. It adds them to `changes`.
+    pub fn add_removed(
+        &mut self,
+        previous: &RowTree,
+        row_tree: &RowTree,
+        node: &Arc<ActionNode>,
+        changes: &mut Vec<RecordChange>,
+    ) {
+        let steps = row_tree.steps(node);
+        // While a record is on its way here, it may yet get its output back.
+        if steps.iter().any(|step| step.disposition() == Some(Disposition::Pending)) {
+            return;
+        }
+        let done_steps = steps.iter().filter(|step| step.task.is_some());
+        let kept_paths: HashSet<_> = done_steps.map(|step| step.join_result.path()).collect();
+        for RecordStep { join_result, task } in previous.steps(node) {
+            if let Some(input) = join_result.ready_input()
+                && let Some(task) = task
+                && matches!(task.outcome, Outcome::Done(_))
+                && !kept_paths.contains(&input.identity.path)
+            {
+                self.removed += 1;
+                changes.extend(RecordChange::from_outcomes(node, input, &task.outcome, None));
+            }
+        }
+    }
 }
 
 impl RecordChange {
+    /// Describes the output of a row that has left the run, if it had one.
+    pub(crate) fn from_departed_task(task: DepartedTask) -> Option<Self> {
+        let DepartedTask { row_guid, action, outcome } = task;
+        let had_output = matches!(outcome, Outcome::Done(_));
+        had_output.then(|| Self {
+            action,
+            source_guid: row_guid,
+            file: String::new(),
+            path: None,
+            fields: outcome_changes(&outcome, None),
+        })
+    }
+
     /// Describes a keyed input row that is changed, new or removed, as a change of `source`.
     pub(crate) fn from_input_row(change: InputRowChange) -> Self {
         let InputRowChange { guid, before, after } = change;
@@ -93,32 +146,24 @@ impl RecordChange {
         collect_field_changes("_state", Some(&state(&before)), Some(&state(&after)), &mut fields);
         let [before, after] = [before, after].map(|row| row.unwrap_or(Map::new().into()));
         collect_field_changes("", Some(&before), Some(&after), &mut fields);
-        Self { action: "source".into(), source_guid: guid, file: file.unwrap_or_default(), fields }
+        Self {
+            action: "source".into(),
+            source_guid: guid,
+            file: file.unwrap_or_default(),
+            path: None,
+            fields,
+        }
     }
 
-    /// Compares two outcomes of a task. Returns `None` if their states and outputs are equal.
+    /// Compares two outcomes of a task, of which the second is `None` if the record is gone.
+    /// Returns `None` if their states and outputs are equal.
     fn from_outcomes(
         node: &ActionNode,
         input: &ActionInput,
         before: &Outcome,
-        after: &Outcome,
+        after: Option<&Outcome>,
     ) -> Option<Self> {
-        let mut fields = Vec::new();
-        let state_before = Value::from(state_name(before));
-        let state_after = Value::from(state_name(after));
-        collect_field_changes("_state", Some(&state_before), Some(&state_after), &mut fields);
-
-        // A task that splits its record has several outputs, which are compared by position.
-        let values_before = output_values(before);
-        let values_after = output_values(after);
-        let count = values_before.len().max(values_after.len());
-        let empty = Value::Object(Map::new());
-        for index in 0..count {
-            let before = values_before.get(index).copied().unwrap_or(&empty);
-            let after = values_after.get(index).copied().unwrap_or(&empty);
-            let path = if count > 1 { format!("[{index}]") } else { String::new() };
-            collect_field_changes(&path, Some(before), Some(after), &mut fields);
-        }
+        let fields = outcome_changes(before, after);
         if fields.is_empty() {
             return None;
         }
@@ -126,9 +171,30 @@ impl RecordChange {
             action: node.name.clone(),
             source_guid: input.identity.guid,
             file: input.row.file.to_string(),
+            path: after.map(|_| input.identity.path.as_str().to_owned()),
             fields,
         })
     }
+}
+
+fn outcome_changes(before: &Outcome, after: Option<&Outcome>) -> Vec<FieldChange> {
+    let mut fields = Vec::new();
+    let state_before = Value::from(state_name(before));
+    let state_after = Value::from(after.map_or("absent", state_name));
+    collect_field_changes("_state", Some(&state_before), Some(&state_after), &mut fields);
+
+    // A task that splits its record has several outputs, which are compared by position.
+    let values_before = output_values(before);
+    let values_after = after.map(output_values).unwrap_or_default();
+    let count = values_before.len().max(values_after.len());
+    let empty = Value::Object(Map::new());
+    for index in 0..count {
+        let before = values_before.get(index).copied().unwrap_or(&empty);
+        let after = values_after.get(index).copied().unwrap_or(&empty);
+        let path = if count > 1 { format!("[{index}]") } else { String::new() };
+        collect_field_changes(&path, Some(before), Some(after), &mut fields);
+    }
+    fields
 }
 
 fn output_values(outcome: &Outcome) -> Vec<&Value> {
@@ -178,7 +244,8 @@ fn collect_field_changes(
 impl Display for RecordChange {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let heading = format!("{}  {}  {}", self.action, self.source_guid, self.file);
-        writeln!(f, "{}", console::style(escape_controls(&heading)).bold())?;
+        let heading = heading.trim_end();
+        writeln!(f, "{}", console::style(escape_controls(heading)).bold())?;
         for FieldChange { field, before, after } in &self.fields {
             let line = |sign, value: &Value| {
                 escape_controls(&format!("  {sign} {field}: {value}")).into_owned()

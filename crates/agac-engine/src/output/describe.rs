@@ -5,7 +5,7 @@ use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
 use agac_lang::schema::{Schema, SchemaField};
 use agac_workflow::plan::{
-    Action, ActionWork, ExpectedReply, FieldPath, FieldRef, Plan, ReplySpec,
+    Action, ActionWork, ExpectedReply, FieldPath, FieldRef, Plan, ReplySpec, StatePatcher,
 };
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -58,6 +58,7 @@ pub(crate) fn output_fields(action: &Action) -> Vec<&str> {
 pub fn output_schema(action: &Action) -> Option<&Schema> {
     match &action.work {
         ActionWork::Tool(tool) => Some(&tool.schema),
+        ActionWork::StatePatch(StatePatcher::Python { schema, .. }) => schema.as_deref(),
         ActionWork::Mcp(mcp) => Some(&mcp.schema),
         ActionWork::Llm(llm) => match &llm.reply {
             ReplySpec::Fixed(ExpectedReply::Json { schema }) => schema.as_deref(),

@@ -12,7 +12,7 @@ use agac_store::record::{
     ActionInput, ActionNode, Disposition, JoinResult, Outcome, Record, RecordStep, RowTree, Task,
     WorkflowGraph,
 };
-use agac_store::sqlite::Store;
+use agac_store::sqlite::{ReviewDecision, ReviewSubject, Store};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
@@ -48,6 +48,9 @@ struct LineageStep {
     /// Whether the stored result is not what a run would give now. If so, `reason` says why.
     outdated: bool,
     guard: Option<LineageGuard>,
+    /// At a review, what a person decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    decision: Option<LineageDecision>,
     warnings: Vec<String>,
     calls: Vec<CallTrace>,
     /// This is null if the record was split here.
@@ -65,10 +68,33 @@ struct LineageGuard {
     outcome: &'static str,
 }
 
+#[derive(Serialize)]
+struct LineageDecision {
+    status: &'static str,
+    by: String,
+    at: String,
+    comment: String,
+}
+
+impl From<ReviewDecision> for LineageDecision {
+    fn from(decision: ReviewDecision) -> Self {
+        Self {
+            status: decision.status(),
+            by: decision.decided_by,
+            at: decision.decided_at,
+            comment: decision.comment,
+        }
+    }
+}
+
 /// A record with an id of its own, which an action made from another.
 #[derive(Serialize)]
 struct LineageSplit {
     source_guid: Uuid,
+    /// The record's place among those that the step made, from 1.
+    number: usize,
+    /// How many records the step made. Those that are not on the way are left out of the lineage.
+    out_of: usize,
     output: Value,
     /// Whether the record sums up a whole file, and is only stored under this row.
     aggregate: bool,
@@ -79,6 +105,7 @@ struct LineageSplit {
 /// An index of one row's steps and records, from which the tree is built.
 struct LineageBuilder<'a> {
     store: &'a Store,
+    graph: &'a WorkflowGraph,
     /// The steps, by the path of the incoming record, in the plan's order.
     steps: HashMap<&'a str, Vec<(&'a ActionNode, &'a RecordStep)>>,
     /// The records, by their action's id and the path of the record that they were made from.
@@ -167,6 +194,7 @@ impl<'a> LineageBuilder<'a> {
     ) -> Self {
         let mut builder = Self {
             store,
+            graph,
             steps: HashMap::new(),
             records_by_parent: HashMap::new(),
             next_path: HashMap::new(),
@@ -197,9 +225,18 @@ impl<'a> LineageBuilder<'a> {
         }
         builder
     }
+
+    /// Returns the steps of the record at `path`. A step that splits the record holds the steps of
+    /// the parts, which may join any of the other steps, so it comes after those.
     fn steps_below(&self, path: &str) -> Result<Vec<LineageStep>> {
-        let steps = self.steps.get(path).into_iter().flatten();
-        steps.map(|(node, step)| self.build_step(node, step, path)).collect()
+        let mut steps = self.steps.get(path).cloned().unwrap_or_default();
+        let splitting = steps.iter().map(|(node, _)| node.id).filter(|&action| {
+            let mut records = self.records_by_parent.get(&(action, path)).into_iter().flatten();
+            records.any(|record| record.identity.path.as_str() != path)
+        });
+        let is_at_or_below_split = self.graph.with_descendants(splitting);
+        steps.sort_by_key(|(node, _)| is_at_or_below_split[node.id]);
+        steps.iter().map(|(node, step)| self.build_step(node, step, path)).collect()
     }
 
     fn build_step(&self, node: &ActionNode, step: &RecordStep, path: &str) -> Result<LineageStep> {
@@ -209,11 +246,15 @@ impl<'a> LineageBuilder<'a> {
         let (unsplit, split_off): (Vec<&Arc<Record>>, Vec<_>) =
             records.iter().copied().partition(|record| record.identity.path.as_str() == path);
         let next = self.next_path.get(path);
-        let is_on_the_way =
-            |record: &&Arc<Record>| next.is_none_or(|next| record.identity.path.as_str() == *next);
-        let splits = split_off.into_iter().filter(is_on_the_way).map(|record| {
+        let out_of = split_off.len();
+        let on_the_way = (1..)
+            .zip(split_off)
+            .filter(|(_, record)| next.is_none_or(|next| record.identity.path.as_str() == *next));
+        let splits = on_the_way.map(|(number, record)| {
             Ok(LineageSplit {
                 source_guid: record.identity.guid,
+                number,
+                out_of,
                 output: record.value().clone(),
                 aggregate: record.output().is_some_and(|output| output.is_aggregate),
                 producer_source_guids: producer_guids(record),
@@ -233,6 +274,10 @@ impl<'a> LineageBuilder<'a> {
             reason,
             outdated,
             guard: if outdated { None } else { task.and_then(|task| guard_outcome(node, task)) },
+            decision: match ReviewSubject::from_step(step) {
+                Some(subject) => self.store.decision(&node.name, &subject)?.map(Into::into),
+                None => None,
+            },
             warnings: task.map(|task| task.notes.warnings.clone()).unwrap_or_default(),
             calls: self.call_traces(step.join_result.ready_input().map(Arc::as_ref), task)?,
             output: unsplit.first().map(|record| record.value().clone()).unwrap_or_default(),
@@ -291,6 +336,9 @@ impl LineageStep {
         }
         if let Some(reason) = self.reason.as_ref().filter(|reason| !repeats_guard(reason)) {
             body += &labelled_lines("reason", reason);
+        }
+        if let Some(LineageDecision { status, by, at, .. }) = &self.decision {
+            body += &labelled_lines("review", &format!("{status} by {by} at {at}"));
         }
         body.extend(self.warnings.iter().map(|warning| labelled_lines("warning", warning)));
         if with_calls {

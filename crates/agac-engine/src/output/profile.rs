@@ -3,14 +3,28 @@
 use std::slice;
 
 use agac_workflow::config::display_path;
-use agac_workflow::plan::{Action, ActionWork, Checks, InputSource, McpArgument, OnEmpty, Plan};
+use agac_workflow::plan::{
+    Action, ActionWork, Checks, InputSource, McpArgument, OnEmpty, Plan, StatePatcher,
+};
 use serde_json::{Value, json};
 
 use super::describe::{dependency_names, output_fields, reference_labels};
 
+/// Whether a description shows the values that are written into an MCP action's arguments, which
+/// may be credentials.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum McpConstants {
+    Shown,
+    Hidden,
+}
+
 /// Returns the labelled lines that describe an action in the outline of its workflow. The value
 /// of a label that does not apply is empty.
-pub fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
+pub fn summary(
+    plan: &Plan,
+    action: &Action,
+    constants: McpConstants,
+) -> Vec<(&'static str, String)> {
     vec![
         ("after", dependency_names(plan, action).join(", ")),
         guard_line(action).unwrap_or_default(),
@@ -18,7 +32,7 @@ pub fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
         ("observes", reference_labels(&action.scope.observe).join(", ")),
         ("passes", reference_labels(&action.scope.passthrough).join(", ")),
         ("drops", reference_labels(&action.scope.drop).join(", ")),
-        work_line(plan, action),
+        work_line(plan, action, constants),
         ("tools", agent_tool_names(action).unwrap_or_default().join(", ")),
         ("checks", check_names(action).join(", ")),
         ("yields", output_fields(action).join(", ")),
@@ -43,7 +57,7 @@ fn guard_line(action: &Action) -> Option<(&'static str, String)> {
 }
 
 /// Returns the labelled line that names what does the action's work, such as its model or tool.
-fn work_line(plan: &Plan, action: &Action) -> (&'static str, String) {
+fn work_line(plan: &Plan, action: &Action, constants: McpConstants) -> (&'static str, String) {
     let input_source = action.input_source.map(|index| &plan.input_sources[index]);
     match (&action.work, input_source) {
         (ActionWork::Llm(llm), _) => {
@@ -56,10 +70,21 @@ fn work_line(plan: &Plan, action: &Action) -> (&'static str, String) {
                 if action.file_tool().is_some() { ", once for each file" } else { "" };
             ("tool", format!("{} in {file}{granularity}", tool.function.name))
         }
+        (ActionWork::StatePatch(StatePatcher::Python { function, .. }), _) => {
+            let file = display_path(&plan.root, &function.file);
+            ("tool", format!("{} in {file}, once for the run", function.name))
+        }
+        (ActionWork::StatePatch(StatePatcher::Node(callback)), _) => {
+            let file = display_path(&plan.root, &callback.file);
+            ("node", format!("{} in {file}, once for the run", callback.name))
+        }
         (ActionWork::Mcp(mcp), _) => {
             let arguments = mcp.arguments.iter().map(|(name, argument)| match argument {
                 McpArgument::Field(field) => {
                     format!("{name}: {}", reference_labels(slice::from_ref(field)).concat())
+                }
+                McpArgument::Constant(_) if constants == McpConstants::Hidden => {
+                    format!("{name}: …")
                 }
                 McpArgument::Constant(value) => format!("{name}: {value}"),
             });

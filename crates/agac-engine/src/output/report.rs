@@ -5,18 +5,18 @@
 use std::sync::Arc;
 
 use agac_store::record::{
-    ActionNode, DispositionCounts, FailedInput, JoinResult, Outcome, RecordFailure, RecordStep,
-    RowTree, Task, WorkflowGraph,
+    ActionNode, DispositionCounts, FailedInput, JoinResult, Outcome, RecordStep, RowTree, Task,
+    WorkflowGraph,
 };
 use agac_store::sqlite::{Store, TakeResult, TakeResults};
 use anyhow::Result;
 use indexmap::IndexMap;
-use uuid::Uuid;
 
+use super::FailureCauses;
 use super::format::pluralize;
 
-/// The most causes, and the most warnings, that are counted separately for one action.
-const MAX_DISTINCT_MESSAGES: usize = 100;
+/// The most warnings that are counted separately for one action.
+const MAX_DISTINCT_WARNINGS: usize = 100;
 
 pub struct RunReport {
     pub actions: Vec<ActionReport>,
@@ -41,8 +41,7 @@ pub struct ActionReport {
     pub(super) without_outcome: u64,
     /// What a `take` has found, if that is less than it was asked for.
     pub short_take: Option<TakeResult>,
-    /// The failed records, by cause.
-    pub causes: IndexMap<String, FailureGroup>,
+    pub causes: FailureCauses,
     /// The number of records that have each warning.
     pub warnings: IndexMap<String, u64>,
     /// Whether some of its answers come from the fake vendor.
@@ -50,14 +49,6 @@ pub struct ActionReport {
     has_fatal_failure: bool,
     /// Whether a route sent some records to another branch, here or at an earlier action.
     has_records_sent_elsewhere: bool,
-}
-
-/// The records that failed for one cause. `guid` and `file` are those of the first.
-pub struct FailureGroup {
-    pub count: u64,
-    pub first_failure: RecordFailure,
-    pub guid: Uuid,
-    pub file: Arc<str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,7 +92,7 @@ impl RunReport {
     }
 
     /// Notes each finished `take` that has too few records. Call it once all rows are counted.
-    pub(crate) fn add_short_takes(&mut self, store: &Store) -> Result<()> {
+    pub fn add_short_takes(&mut self, store: &Store) -> Result<()> {
         let TakeResults(results) = store.load_setting()?;
         for action in &mut self.actions {
             if action.node.selects_records && action.counts.waiting() == 0 {
@@ -122,7 +113,7 @@ impl RunReport {
             waiting_above: 0,
             without_outcome: 0,
             short_take: None,
-            causes: IndexMap::new(),
+            causes: FailureCauses::default(),
             warnings: IndexMap::new(),
             has_fake_answers: false,
             has_fatal_failure: false,
@@ -195,17 +186,7 @@ impl ActionReport {
             && let Some(input) = step.join_result.input()
         {
             self.has_fatal_failure |= failure.fatal;
-            if let Some(cause) = self.causes.get_mut(&failure.cause) {
-                cause.count += 1;
-            } else if self.causes.len() < MAX_DISTINCT_MESSAGES {
-                let cause = FailureGroup {
-                    count: 1,
-                    first_failure: failure.clone(),
-                    guid: input.identity.guid,
-                    file: input.row.file.clone(),
-                };
-                self.causes.insert(failure.cause.clone(), cause);
-            }
+            self.causes.add(failure, input);
         }
         let Some(Task { notes, outcome, .. }) = step.task.as_deref() else { return };
         let held_back_reason = match outcome {
@@ -216,13 +197,13 @@ impl ActionReport {
         for warning in notes.warnings.iter().chain(held_back_reason) {
             if let Some(count) = self.warnings.get_mut(warning) {
                 *count += 1;
-            } else if self.warnings.len() < MAX_DISTINCT_MESSAGES {
+            } else if self.warnings.len() < MAX_DISTINCT_WARNINGS {
                 self.warnings.insert(warning.clone(), 1);
             }
         }
     }
 
-    pub(crate) fn outdated_count(&self) -> u64 {
+    pub fn outdated_count(&self) -> u64 {
         self.outdated.values().sum()
     }
 

@@ -10,7 +10,7 @@ use agac_base::scratch::AtomicFile;
 use agac_llm::{CallTotals, Usd};
 use agac_store::record::DispositionCounts;
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::failed_inputs;
@@ -20,6 +20,8 @@ use super::report::{ActionReport, RunReport};
 const DEFAULT_RETAINED_RUNS: usize = 30;
 /// The most failed inputs that are listed. `agac status --json` has them all.
 const MAX_LISTED_INPUTS: usize = 100;
+const MAX_LISTED_CAUSES: usize = 100;
+const LATEST_FILE: &str = "logs/run_results.json";
 
 /// The contents of the file for a run that has ended.
 #[derive(Serialize)]
@@ -62,6 +64,22 @@ struct UnfinishedRunResults<'a> {
     details: RunResultDetails,
 }
 
+/// How the latest `run` or `retry` ended, as read back from the file.
+#[derive(Deserialize)]
+pub struct LatestRunResult {
+    pub status: String,
+    pub error: Option<String>,
+    pub started_at: String,
+    pub finished_at: String,
+}
+
+impl LatestRunResult {
+    /// Returns `None` if the file is missing or unreadable, or if its run has not ended.
+    pub fn read(io_dir: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(io_dir.join(LATEST_FILE)).ok()?).ok()
+    }
+}
+
 impl RunTimes {
     /// Returns the times of a run that began at `start` and ends now.
     pub fn since(start: Timestamp) -> Self {
@@ -91,14 +109,14 @@ impl RunResultDetails {
 }
 
 fn action_json(report: &ActionReport, spent: CallTotals) -> Value {
-    let failures = report.causes.values().map(|cause| {
+    let failures = report.causes.most_common(MAX_LISTED_CAUSES).into_iter().map(|cause| {
         let first = json!({
             "source_guid": cause.guid,
             "file": cause.file,
-            "detail": cause.first_failure.detail,
+            "detail": cause.first_detail(),
         });
         json!({
-            "cause": cause.first_failure.cause,
+            "cause": cause.cause(),
             "count": cause.count,
             "hint": cause.first_failure.hint,
             "first": first,
@@ -187,7 +205,7 @@ fn remove_old_copies(folder: &Path, retained: usize) -> io::Result<()> {
 /// Replaces `logs/run_results.json`. If that fails, as on a full disk, the earlier file is removed,
 /// so that it is not mistaken for this run's result.
 fn replace_latest(io_dir: &Path, text: &str) -> io::Result<()> {
-    let latest = io_dir.join("logs/run_results.json");
+    let latest = io_dir.join(LATEST_FILE);
     let replace = || {
         fs::create_dir_all(io_dir.join("logs"))?;
         let replacement = AtomicFile::create(&latest)?;

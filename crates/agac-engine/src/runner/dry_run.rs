@@ -43,6 +43,7 @@ pub fn dry_run(
     let WorkflowRunner { graph, store, interrupt, .. } = &runner;
     runner.request_redo(redo, settings)?;
     runner.init_run_state()?;
+    runner.take_review_decisions(settings)?;
     runner.mark_outdated()?;
     let invocation = store.begin_invocation("plan")?;
     match runner.execute(invocation, settings, None)? {

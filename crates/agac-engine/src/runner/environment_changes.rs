@@ -78,6 +78,15 @@ impl RunEnvironment {
     }
 }
 
+/// Returns the keys of the state that the last run's command line set, with their values.
+pub fn state_overrides(store: &Store) -> Result<StateValues> {
+    let declared = store.load_setting::<RunEnvironment>()?.declared_state;
+    let Some(declared) = declared else { return Ok(StateValues::new()) };
+    let mut state = store.load_setting::<RunState>()?.initial_state;
+    state.retain(|key, value| declared.get(key) != Some(value));
+    Ok(state)
+}
+
 /// Returns a digest of what shapes the action's results as a whole and is not in its definition:
 /// the state that it reads, the seed files that records choose, the input's settings and the
 /// limits.

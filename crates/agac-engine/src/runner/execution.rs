@@ -1,7 +1,9 @@
 //! Sets up the scheduler with all that it needs (the store's writer, the model transport, the
 //! executor of actions and any remote workers), runs it once, and shuts those down in order.
 
-use agac_llm::{KeyRequirement, Transport};
+use std::sync::Arc;
+
+use agac_llm::{KeyRequirement, Notice, NoticeSink, Transport};
 use agac_store::record::InvocationId;
 use agac_store::sqlite::StoreWriter;
 use anyhow::Result;
@@ -28,11 +30,11 @@ impl WorkflowRunner<'_> {
     ) -> Result<Result<(), RunStop>> {
         let Self { plan, graph, store, events, stop, python, mcp_servers, runtime, .. } = self;
         let _entered = runtime.enter();
-        self.take_review_decisions(settings)?;
+        self.take_finished_reviews(settings)?;
         store.retire_unused_groups(graph)?;
         let writer = store.start_writer(invocation)?;
         let is_dry_run = target.is_none();
-        let transport = Transport::new(notices_to(events.clone()), stop.clone());
+        let transport = Transport::new(self.notice_sink(), stop.clone());
         let coordinator = self.remote_dispatcher(settings, &writer);
         let transport = transport.with_key_requirement(match (is_dry_run, &coordinator) {
             (true, _) => KeyRequirement::Unused,
@@ -95,6 +97,7 @@ impl WorkflowRunner<'_> {
             }
             None => runtime.block_on(work),
         };
+        self.activity.update(|activity| activity.stalls.clear());
         drop(executor);
         drop(coordinator);
         let published = publisher.finish();
@@ -103,6 +106,25 @@ impl WorkflowRunner<'_> {
             store.clear_outstanding_chunks()?;
         }
         published.map(|()| result)
+    }
+
+    /// Returns a sink that reports the transport's notices as events, and tells other processes
+    /// which models have stalled.
+    fn notice_sink(&self) -> NoticeSink {
+        let report = notices_to(self.events.clone());
+        let activity = self.activity.clone();
+        Arc::new(move |notice| {
+            match &notice {
+                Notice::Stalled { endpoint, message } => activity.update(|activity| {
+                    activity.stalls.insert(endpoint.clone(), message.clone());
+                }),
+                Notice::Resumed { endpoint } => activity.update(|activity| {
+                    activity.stalls.remove(endpoint);
+                }),
+                _ => {}
+            }
+            report(notice);
+        })
     }
 
     /// Returns the coordinator that sends work to other machines, in a distributed run.

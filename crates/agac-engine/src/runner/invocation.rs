@@ -3,7 +3,7 @@
 
 use agac_base::diagnostic::quoted_list;
 use agac_llm::{FatalError, FatalErrorKind};
-use agac_store::record::{DispositionCounts, InvocationId, RunState};
+use agac_store::record::{InvocationId, RunState};
 use agac_store::sqlite::StoreUpgradeState;
 use anyhow::Result;
 
@@ -11,7 +11,7 @@ use super::listing::ApiCachePolicy;
 use super::{FinishedRun, RedoRequest, RunStatus, WorkflowRunner};
 use crate::actions::RunStop;
 use crate::event::Event;
-use crate::output::{ActionReport, ActionStatus, RunReport, TargetDir};
+use crate::output::{ActionReport, RunReport, TargetDir};
 use crate::scheduler::EngineSettings;
 
 impl WorkflowRunner<'_> {
@@ -46,6 +46,7 @@ impl WorkflowRunner<'_> {
 
     fn execute_and_report(&self, command: &str, settings: &EngineSettings) -> Result<FinishedRun> {
         let Self { plan, graph, store, .. } = self;
+        self.take_review_decisions(settings)?;
         self.mark_outdated()?;
         store.save_setting(graph)?;
         let target = TargetDir::open(&plan.io_dir, store, graph, settings.is_limited())?;
@@ -90,7 +91,12 @@ impl WorkflowRunner<'_> {
             }
             self.clear_finished_marks(invocation, settings)?;
         }
-        store.end_invocation(invocation, status.name())?;
+        // A step is over when its own level is, although later levels have work left.
+        let ending = match settings.only_level {
+            Some(level) => self.level_status(&report, level, vendor_error.as_ref()),
+            None => status,
+        };
+        store.end_invocation(invocation, ending.name())?;
         Ok(FinishedRun { report, vendor_error, status })
     }
 
@@ -164,17 +170,41 @@ impl WorkflowRunner<'_> {
         report: &RunReport,
         vendor_error: Option<&FatalError>,
     ) -> RunStatus {
-        let is_running = false;
-        let has_failed_action =
-            report.actions.iter().any(|action| action.status(is_running) == ActionStatus::Failed);
+        let actions: Vec<_> = report.actions.iter().collect();
+        self.status_of_actions(&actions, !report.failed_inputs.is_empty(), vendor_error)
+    }
+
+    fn level_status(
+        &self,
+        report: &RunReport,
+        level: usize,
+        vendor_error: Option<&FatalError>,
+    ) -> RunStatus {
+        let is_in_level = |action: &&ActionReport| self.plan.actions[action.node.id].level == level;
+        let actions: Vec<_> = report.actions.iter().filter(is_in_level).collect();
+        self.status_of_actions(
+            &actions,
+            level == 0 && !report.failed_inputs.is_empty(),
+            vendor_error,
+        )
+    }
+
+    fn status_of_actions(
+        &self,
+        actions: &[&ActionReport],
+        has_failed_inputs: bool,
+        vendor_error: Option<&FatalError>,
+    ) -> RunStatus {
+        let has_failed_action = actions.iter().any(|action| action.has_failed());
+        let is_unfinished = actions.iter().any(|action| action.counts.waiting() > 0);
         let has_failures =
-            report.sum(DispositionCounts::failures) > 0 || !report.failed_inputs.is_empty();
+            has_failed_inputs || actions.iter().any(|action| action.counts.failures() > 0);
         match vendor_error.map(|error| &error.kind) {
             Some(FatalErrorKind::Misconfigured) => RunStatus::Failed,
             Some(FatalErrorKind::Quota) => RunStatus::OutOfQuota,
             None if self.interrupt.is_cancelled() => RunStatus::Interrupted,
             None if has_failed_action => RunStatus::Failed,
-            None if report.is_unfinished() => RunStatus::Waiting,
+            None if is_unfinished => RunStatus::Waiting,
             None if has_failures => RunStatus::FailedRecords,
             None => RunStatus::Done,
         }

@@ -34,6 +34,7 @@ mod workflow_runner;
 
 pub use self::batch::{AbandonMode, BatchError, BatchRunner};
 pub use self::dry_run::dry_run;
+pub use self::environment_changes::state_overrides;
 pub use self::limits::{InputExtent, has_only_limited_runs};
 pub use self::open_files::raise_limit as raise_open_file_limit;
 pub use self::options::{BatchWaitOptions, RemoteWorkerOptions, ReviewHost, RunOptions};

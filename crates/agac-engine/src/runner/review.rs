@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use agac_workflow::plan::{Action, ActionId, Review};
 use anyhow::Result;
+use jiff::Timestamp;
 
 use super::{ReviewHost, WorkflowRunner};
 use crate::actions::RunStop;
@@ -26,10 +27,19 @@ impl WorkflowRunner<'_> {
         selected.filter_map(|action| Some((action, action.review()?)))
     }
 
-    /// Hands the decisions that people have made to the tasks that wait for them.
+    /// Hands all decisions so far to the tasks that wait for them. Only the start of a command does
+    /// this, so a run whose wait is over publishes nothing that nobody has finished.
     pub(super) fn take_review_decisions(&self, settings: &EngineSettings) -> Result<()> {
         for (action, _) in self.reviews(settings) {
-            self.store.release_decisions_to_tasks(&action.name)?;
+            self.store.release_all_decisions(&action.name)?;
+        }
+        Ok(())
+    }
+
+    /// Hands the decisions of finished reviews to the tasks that wait for them.
+    pub(super) fn take_finished_reviews(&self, settings: &EngineSettings) -> Result<()> {
+        for (action, _) in self.reviews(settings) {
+            self.store.release_finished_decisions(&action.name)?;
         }
         Ok(())
     }
@@ -67,8 +77,20 @@ impl WorkflowRunner<'_> {
             if awaited.is_empty() {
                 return Ok(());
             }
-            self.wait_for_any_review(&awaited, &mut deadlines)?;
+            self.publish_deadlines(&awaited, &deadlines);
+            let waited = self.wait_for_any_review(&awaited, &mut deadlines);
+            self.publish_deadlines(&[], &deadlines);
+            waited?;
         }
+    }
+
+    /// Tells the page until when the run waits for each of the `awaited` reviews.
+    fn publish_deadlines(&self, awaited: &[&Action], deadlines: &ReviewDeadlines) {
+        let times = awaited.iter().map(|action| {
+            let remaining = deadlines[&action.id].saturating_duration_since(Instant::now());
+            (action.name.clone(), format!("{:.3}", Timestamp::now() + remaining))
+        });
+        self.activity.update(|activity| activity.review_deadlines = times.collect());
     }
 
     fn announce_review(&self, host: &ReviewHost, action: &Action, review: &Review, parked: u64) {
@@ -97,7 +119,8 @@ impl WorkflowRunner<'_> {
         while !self.stop.is_cancelled() {
             for action in awaited {
                 if self.store.is_review_finished(&action.name).map_err(RunStop::Fatal)? {
-                    deadlines.insert(action.id, Instant::now());
+                    // If more records come to the review, it is announced and awaited again.
+                    deadlines.remove(&action.id);
                     return Ok(());
                 }
                 if deadlines[&action.id] <= Instant::now() {

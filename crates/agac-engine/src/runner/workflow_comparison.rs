@@ -133,5 +133,5 @@ fn build_task_check(plan: Arc<Plan>, graph: &WorkflowGraph, project: &Project) -
         let recheck = &|| redo_reason(&plan, action, input, task);
         freshness::check(Facts::Workflow { has_upstream_changed, recheck }).outdated_reason()
     };
-    OutdatedCheck { test: Box::new(test), reads_source }
+    OutdatedCheck { test: Arc::new(test), reads_source }
 }

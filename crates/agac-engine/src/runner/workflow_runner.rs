@@ -1,10 +1,13 @@
 //! The [`WorkflowRunner`] and the resources that it holds, from opening a run's store to closing
 //! its worker processes. The sibling modules add the methods that do the work.
 
+use std::sync::Arc;
+
 use agac_agent::mcp::McpServerPool;
+use agac_base::shutdown;
 use agac_llm::batch::Batch;
 use agac_store::record::WorkflowGraph;
-use agac_store::sqlite::{StopListener, StopReason, Store, StoreLocation};
+use agac_store::sqlite::{ActivityFile, StopListener, StopReason, Store, StoreLocation};
 use agac_store::watch::ProjectFiles;
 use agac_workflow::plan::Plan;
 use anyhow::Result;
@@ -23,9 +26,10 @@ pub struct WorkflowRunner<'a> {
     pub(super) plan: &'a Plan,
     pub(super) options: &'a RunOptions,
     pub(super) graph: WorkflowGraph,
-    /// Listens for a request to stop. This field is declared before `store`, so that it is dropped
-    /// while the store is still locked.
+    /// Listens for a request to stop. This field and the next are declared before `store`, so that
+    /// they are dropped while the store is still locked.
     _stop_watch: StopListener,
+    pub(super) activity: Arc<ActivityFile>,
     pub(super) store: Store,
     pub(super) events: EventSink,
     /// Cancelled when the user asks to stop.
@@ -96,6 +100,7 @@ impl<'a> WorkflowRunner<'a> {
                     let text = "cancelled in `agac ui`; storing the calls in flight";
                     events(Event::Warning(text.into()));
                 }
+                StopReason::ExitRequested => shutdown::request_exit(),
                 StopReason::StoreDeleted => stop.cancel(),
             }
         });
@@ -105,6 +110,7 @@ impl<'a> WorkflowRunner<'a> {
             options,
             graph: WorkflowGraph::from_plan(plan),
             _stop_watch,
+            activity: Arc::new(store.publish_activity()),
             store,
             events,
             interrupt,

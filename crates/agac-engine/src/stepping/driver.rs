@@ -8,7 +8,7 @@ use agac_base::error::{ErrorKind, UserError};
 use agac_llm::FatalError;
 use agac_store::record::{RecordFailure, RunState};
 use agac_workflow::plan::{Action, Plan};
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::error::coded_error;
 use super::folder::{SteppedRun, SteppedRunSnapshot};
@@ -16,12 +16,13 @@ use super::progress::{SteppedRunProgress, SteppedRunStatus, SteppedTask, Stepped
 use super::shape::GraphShape;
 use crate::output::format::pluralize;
 use crate::output::{ActionReport, failed_inputs};
-use crate::runner::{FinishedRun, RunStatus, WorkflowRunner};
+use crate::runner::{FinishedRun, RetrySelection, RunStatus, WorkflowRunner};
 use crate::scheduler::EngineSettings;
 
 /// What one `agac next` is to do.
 pub struct StepRequest<'a> {
-    /// Whether to redo the failed tasks of the current level.
+    /// Whether to redo the failed tasks of the current level or, if there are none, the failed
+    /// records of finished tasks.
     pub retry: bool,
     /// The names of the tasks to skip.
     pub skip: &'a [String],
@@ -92,6 +93,14 @@ impl<'a> StepDriver<'a> {
     /// Runs levels until one has done work, or with `until_done` until the run completes, pauses or
     /// waits. Levels with nothing to do are skipped along the way.
     pub fn advance(&mut self, request: &StepRequest, mut settings: EngineSettings) -> Result<()> {
+        let reached_level = self.progress.level;
+        let may_go_back = !matches!(
+            self.progress.status,
+            SteppedRunStatus::PausedForIntervention | SteppedRunStatus::Cancelled
+        );
+        if request.retry && may_go_back {
+            self.go_back_to_failed_records()?;
+        }
         if self.progress.status.is_finished() {
             return Ok(());
         }
@@ -102,7 +111,8 @@ impl<'a> StepDriver<'a> {
             || (is_first && self.progress.status == SteppedRunStatus::Waiting)
         {
             let level = self.progress.level;
-            let may_stop = !self.executed_actions.is_empty() && !request.until_done;
+            let may_stop =
+                !self.executed_actions.is_empty() && !request.until_done && level >= reached_level;
             if self.is_interrupted || (may_stop && !self.runner.is_level_idle(level)?) {
                 break;
             }
@@ -111,6 +121,39 @@ impl<'a> StepDriver<'a> {
             is_first = false;
         }
         Ok(())
+    }
+
+    /// Makes the finished tasks that have failed records ready again, with all later tasks.
+    fn go_back_to_failed_records(&mut self) -> Result<()> {
+        let failed = self.runner.failed_tasks(&RetrySelection::default())?;
+        let mut names: Vec<_> = failed.iter().map(|task| task.key.node.name.as_str()).collect();
+        names.retain(|name| self.progress.tasks[*name].status == SteppedTaskStatus::Success);
+        names.sort_unstable();
+        names.dedup();
+        let first_step = names.iter().map(|name| self.progress.tasks[*name].step).min();
+        let Some(first_step) = first_step else { return Ok(()) };
+
+        let run_state: RunState = self.runner.store().load_setting()?;
+        let is_later = |name: &&String| self.progress.tasks[*name].step >= first_step;
+        if let Some(action) = run_state.run_tasks.keys().find(is_later) {
+            let message = format!(
+                "the failed records cannot be retried, as `{action}` has since worked on the state \
+                 without them"
+            );
+            let hint = format!("begin again with `agac start {}`", self.plan.name);
+            bail!(UserError::conflict(message).with_hint(hint));
+        }
+        self.runner.redo_failed_actions(&names)?;
+        for task in self.progress.tasks.values_mut() {
+            let is_redone = task.step > first_step || names.contains(&task.node_id.as_str());
+            if is_redone && !run_state.abandoned_actions.contains(&task.node_id) {
+                task.status = SteppedTaskStatus::Ready;
+                task.error = None;
+            }
+        }
+        self.progress.level = first_step - 1;
+        self.progress.update_status();
+        self.run.save_progress(self.runner.store(), &mut self.progress)
     }
 
     /// Skips the tasks that `request` names, and makes failed tasks ready again if it asks for a
@@ -239,7 +282,7 @@ fn update_task_status(
         counts.pending > 0 || run_task.is_some_and(|run_task| run_task.outcome.is_none());
     let has_work_left = is_unfinished || counts.deferred > 0;
     let main_cause =
-        report.causes.values().max_by_key(|cause| (cause.first_failure.fatal, cause.count));
+        report.causes.iter().max_by_key(|cause| (cause.first_failure.fatal, cause.count));
 
     task.error = if let Some(failure) = run_failure {
         Some(failure_text(failure))

@@ -130,6 +130,11 @@ impl SteppedRunProgress {
         (self.level + 1).min(self.total_steps())
     }
 
+    /// Whether some task has gone on without records or input files that failed.
+    pub fn has_failed_records(&self) -> bool {
+        self.tasks.values().any(|task| task.status.is_finished() && task.error.is_some())
+    }
+
     pub(super) fn current_tasks(&mut self) -> impl Iterator<Item = &mut SteppedTask> {
         let step = self.level + 1;
         self.tasks.values_mut().filter(move |task| task.step == step)

@@ -87,6 +87,7 @@ impl SimulatedAccount {
             queue: &queue,
             request_bytes: 1000,
             stop: &stop,
+            stall_watch: None,
         };
         let call = || async { drop(delivery.run(slots, &attempt).await.unwrap()) };
         join_all((0..calls).map(|_| call())).await;

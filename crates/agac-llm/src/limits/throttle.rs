@@ -41,6 +41,8 @@ struct ThrottleState {
     paused_until: Option<Instant>,
     /// The time of the first refusal since the last answer.
     limited_since: Option<Instant>,
+    /// A limit that replaces [`MAX_RATE_LIMITED_TIME`].
+    max_rate_limited_time: Option<Duration>,
     /// The number of pauses since the last answer.
     pause_count: u32,
     /// When an exhausted limit resets, according to the latest headers.
@@ -246,6 +248,10 @@ impl Throttle {
         error
     }
 
+    pub(crate) fn set_max_rate_limited_time(&self, time: Duration) {
+        self.state().max_rate_limited_time = Some(time);
+    }
+
     pub(crate) fn record_success(&self) {
         let mut state = self.state();
         state.limited_since = None;
@@ -262,11 +268,15 @@ impl Throttle {
     ) {
         let now = Instant::now();
         let mut state = self.state();
-        if now - *state.limited_since.get_or_insert(now) >= MAX_RATE_LIMITED_TIME {
+        let max_time = state.max_rate_limited_time.unwrap_or(MAX_RATE_LIMITED_TIME);
+        if now - *state.limited_since.get_or_insert(now) >= max_time {
             drop(state);
-            let minutes = MAX_RATE_LIMITED_TIME.as_secs() / 60;
+            let time = match max_time.as_secs() {
+                seconds @ ..120 => format!("{seconds} s"),
+                seconds => format!("{} minutes", seconds / 60),
+            };
             self.set_fatal_error(FatalError::quota(
-                format!("{} has refused every call for {minutes} minutes: {reason}", self.name),
+                format!("{} has refused every call for {time}: {reason}", self.name),
                 "check the account's rate limits, then run again to go on from here",
             ));
             return;
@@ -281,7 +291,7 @@ impl Throttle {
             None if is_new => retry.backoff(state.pause_count),
             None => return,
         };
-        let wait = wait.clamp(MIN_PAUSE, MAX_RATE_LIMITED_TIME);
+        let wait = wait.min(max_time).max(MIN_PAUSE);
         state.paused_until = state.paused_until.max(Some(now + wait));
         drop(state);
         if is_new {

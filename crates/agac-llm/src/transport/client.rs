@@ -20,6 +20,7 @@ use crate::limits::{CallQueue, RatePermit, Throttle};
 use crate::model::Model;
 use crate::notice::NoticeSink;
 use crate::retry_loop::{RetryLoop, SlotProvider, UnlimitedSlots};
+use crate::stall_watch::StallWatch;
 use crate::{fake, protocol};
 
 /// The state that the clients of one model on one account share.
@@ -27,6 +28,7 @@ pub(super) struct VendorAccount {
     pub(super) throttle: Throttle,
     /// Paces the requests that are not calls, such as batch uploads, which have their own limits.
     management_throttle: Throttle,
+    stall_watch: StallWatch,
     /// When the last test call that found the key good was sent.
     key_verified_at: tokio::sync::Mutex<Option<Instant>>,
 }
@@ -36,6 +38,7 @@ impl VendorAccount {
         Self {
             throttle: Throttle::new(name.to_owned(), notices.clone()),
             management_throttle: Throttle::new(name.to_owned(), notices.clone()),
+            stall_watch: StallWatch::new(name.to_owned(), notices.clone()),
             key_verified_at: None.into(),
         }
     }
@@ -78,6 +81,11 @@ impl ModelClient {
         self.queue.front_lock.try_lock().is_err()
     }
 
+    /// Sets how long the server may refuse every call with a rate limit, before the calls fail.
+    pub fn set_max_rate_limited_time(&self, time: std::time::Duration) {
+        self.account.throttle.set_max_rate_limited_time(time);
+    }
+
     pub fn endpoint(&self) -> &str {
         &self.endpoint
     }
@@ -113,7 +121,7 @@ impl ModelClient {
         request: &ModelRequest,
         slots: &S,
     ) -> Result<(ModelAnswer, S::Slot), CallError> {
-        let retry_loop = self.retry_loop(&self.account.throttle, &self.queue, request.body.len());
+        let retry_loop = self.retry_loop(request.body.len());
         let (answer, retries, slot) =
             retry_loop.run(slots, |permit| self.attempt_with_permit(&request.body, permit)).await?;
         Ok((ModelAnswer { retries: answer.retries + retries, ..answer }, slot))
@@ -152,9 +160,10 @@ impl ModelClient {
         let has_emitted = &AtomicBool::new(false);
         let emit_delta = &|delta: ReplyDelta| {
             has_emitted.store(true, Relaxed);
+            self.account.stall_watch.record_answer();
             on_delta(delta);
         };
-        let retry_loop = self.retry_loop(&self.account.throttle, &self.queue, body.len());
+        let retry_loop = self.retry_loop(body.len());
         let attempts = retry_loop.run(slots, |permit| async move {
             if has_emitted.swap(false, Relaxed) {
                 on_delta(ReplyDelta::Restart);
@@ -174,18 +183,26 @@ impl ModelClient {
         attempt: impl Fn() -> F,
     ) -> Result<T, CallError> {
         let queue = CallQueue::new(None);
-        let retry_loop = self.retry_loop(&self.account.management_throttle, &queue, 0);
+        let retry_loop = RetryLoop {
+            throttle: &self.account.management_throttle,
+            queue: &queue,
+            stall_watch: None,
+            ..self.retry_loop(0)
+        };
         let (value, _retries, ()) = retry_loop.run(&UnlimitedSlots, |_| attempt()).await?;
         Ok(value)
     }
 
-    pub(super) fn retry_loop<'a>(
-        &'a self,
-        throttle: &'a Throttle,
-        queue: &'a CallQueue,
-        request_bytes: usize,
-    ) -> RetryLoop<'a> {
-        RetryLoop { retry: &self.model.retry, throttle, queue, request_bytes, stop: &self.stop }
+    /// Returns the loop that makes the attempts at one call.
+    pub(super) fn retry_loop(&self, request_bytes: usize) -> RetryLoop<'_> {
+        RetryLoop {
+            retry: &self.model.retry,
+            throttle: &self.account.throttle,
+            queue: &self.queue,
+            request_bytes,
+            stop: &self.stop,
+            stall_watch: self.hosted_model().map(|_| &self.account.stall_watch),
+        }
     }
 
     async fn attempt_with_permit(

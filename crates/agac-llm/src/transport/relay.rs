@@ -69,7 +69,7 @@ impl ModelClient {
     ) -> Result<(ModelAnswer, S::Slot), CallError> {
         let body = &*request.body;
         let relay = &relay;
-        let retry_loop = self.retry_loop(&self.account.throttle, &self.queue, body.len());
+        let retry_loop = self.retry_loop(body.len());
         let attempts = retry_loop.run(slots, |permit| async move {
             let RelayedAttempt { result, rate_limit_headers } =
                 match relay().await.map_err(AttemptError::Final)? {

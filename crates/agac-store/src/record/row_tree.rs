@@ -48,6 +48,17 @@ impl RowTree {
         }
     }
 
+    /// Returns a tree of the same row, with no task and no action resolved.
+    pub(crate) fn without_tasks(&self) -> Self {
+        Self {
+            row: self.row.clone(),
+            stored_tasks: BTreeMap::new(),
+            stored_bytes: 0,
+            resolved: BTreeMap::new(),
+            satisfied_takes: self.satisfied_takes.clone(),
+        }
+    }
+
     /// Returns the size of the row and its stored tasks.
     pub fn bytes(&self) -> usize {
         let upstream_bytes = self.row.upstream_data.as_ref().map_or(0, |data| data.text().len());
@@ -65,6 +76,10 @@ impl RowTree {
         action: ActionId,
     ) -> impl Iterator<Item = (&RecordPath, &Arc<Task>)> {
         self.stored_tasks.get(&action).into_iter().flatten()
+    }
+
+    pub(crate) fn stored_task(&self, action: ActionId, path: &RecordPath) -> Option<&Arc<Task>> {
+        self.stored_tasks.get(&action)?.get(path)
     }
 
     pub fn take_stored_tasks(&mut self, action: ActionId) -> TasksByPath {

@@ -17,6 +17,8 @@ pub struct CallMetrics {
     /// When the call was stored, in milliseconds since 1970.
     pub stored_at_ms: i64,
     pub is_answered: bool,
+    /// How many earlier attempts at the call failed.
+    pub retries: u32,
     pub latency_ms: Option<u32>,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -29,7 +31,7 @@ impl Store {
         // The unary plus in `+run` keeps SQLite from scanning the index on `run`.
         let mut select = self.connection.prepare(&format!(
             "SELECT id, invocation, created_at, finish NOT IN ('error', 'lost'), latency,
-                    input, output, cost
+                    input, output, cost, retries
              FROM calls WHERE id > ? AND +run = ? AND {IS_MODEL_CALL_SQL} ORDER BY id",
         ))?;
         let mut rows = select.query([id, self.run.id])?;
@@ -39,6 +41,7 @@ impl Store {
                 invocation: row.get(1)?,
                 stored_at_ms: row.get(2)?,
                 is_answered: row.get(3)?,
+                retries: row.get(8)?,
                 latency_ms: row.get(4)?,
                 input_tokens: row.get::<_, i64>(5)? as u64,
                 output_tokens: row.get::<_, i64>(6)? as u64,

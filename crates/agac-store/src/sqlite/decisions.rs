@@ -1,25 +1,29 @@
-//! Stores reviewers' decisions to approve or reject records. Any process may store one, also while
-//! another is running the workflow.
+//! Reads reviewers' decisions to approve or reject records, and hands them to a run's tasks.
+//! `review_drafts.rs` has what reviewers write.
 
 use std::collections::HashMap;
 
 use agac_base::digest::{Digest, DigestBuilder};
 use anyhow::Result;
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, params};
 use uuid::Uuid;
 
 use super::{CallReader, Store};
-use crate::record::{InvocationId, LazyJson, RecordPath, RowId};
+use crate::record::{InvocationId, LazyJson, Outcome, RecordPath, RecordStep, RowId};
 
 // A decision's `stage` only increases. Only a draft can be changed, and a task reads only a taken
 // decision, so no task ever depends on one that has been withdrawn.
 
 /// The reviewer may still change the decision.
-const STAGE_DRAFT: u8 = 0;
+pub(super) const STAGE_DRAFT: u8 = 0;
 /// The reviewer has finished the review.
-const STAGE_FINISHED: u8 = 1;
+pub(super) const STAGE_FINISHED: u8 = 1;
 /// A run has handed the decision to its tasks.
 const STAGE_TAKEN: u8 = 2;
+
+/// The columns that [`decode_decision`] reads.
+pub(super) const DECISION_COLUMNS: &str =
+    "approved, comment, reason, decided_by, decided_at, stage > 0";
 
 /// What a decision is about: one record, with exactly the fields that were shown.
 pub struct ReviewSubject {
@@ -31,6 +35,23 @@ pub struct ReviewSubject {
 impl ReviewSubject {
     pub fn compute_key(guid: Uuid, shown: &LazyJson) -> Digest {
         DigestBuilder::new().add_part(guid).add_part(shown.text()).finish()
+    }
+
+    /// Returns what a review's step shows to a reviewer, if it has shown anything.
+    pub fn from_step(step: &RecordStep) -> Option<Self> {
+        let input = step.join_result.input()?;
+        let shown = step.task.as_ref()?.notes.review_fields.as_ref()?;
+        Some(Self {
+            row: input.row.id,
+            path: input.identity.path.clone(),
+            key: Self::compute_key(input.storage_guid(), shown),
+        })
+    }
+
+    /// Does the same as [`Self::from_step`], but only if the step waits for a decision.
+    pub fn from_waiting_step(step: &RecordStep) -> Option<Self> {
+        let is_parked = matches!(step.task.as_ref()?.outcome, Outcome::Parked { .. });
+        if is_parked { Self::from_step(step) } else { None }
     }
 }
 
@@ -48,23 +69,35 @@ impl ReviewDecision {
     pub fn status(&self) -> &'static str {
         if self.approved { "approved" } else { "rejected" }
     }
+
+    /// Returns a text that tells this decision from any that replaces it. The records that were
+    /// decided together share it.
+    pub fn version(&self) -> String {
+        let Self { approved: _, comment, reason, decided_by, decided_at, is_locked: _ } = self;
+        let mut digest = DigestBuilder::new();
+        digest.add_part(self.status()).add_part(comment);
+        digest.add_part(reason.as_deref().unwrap_or_default());
+        digest.add_part(decided_by).add_part(decided_at).finish().to_string()
+    }
 }
 
-fn find_decision(
+pub(super) fn decode_decision(row: &rusqlite::Row) -> rusqlite::Result<ReviewDecision> {
+    let (approved, comment, reason, decided_by, decided_at, is_locked) = row.try_into()?;
+    Ok(ReviewDecision { approved, comment, reason, decided_by, decided_at, is_locked })
+}
+
+pub(super) fn find_decision(
     connection: &Connection,
     row: RowId,
     action: &str,
     key: Digest,
     min_stage: u8,
 ) -> Result<Option<ReviewDecision>> {
-    let mut select = connection.prepare_cached(
-        "SELECT approved, comment, reason, decided_by, decided_at, stage > 0 FROM decisions
-         WHERE row = ? AND action = ? AND key = ? AND stage >= ?",
-    )?;
-    let found = select.query_row(params![row, action, key.0, min_stage], |row| {
-        let (approved, comment, reason, decided_by, decided_at, is_locked) = row.try_into()?;
-        Ok(ReviewDecision { approved, comment, reason, decided_by, decided_at, is_locked })
-    });
+    let mut select = connection.prepare_cached(&format!(
+        "SELECT {DECISION_COLUMNS} FROM decisions
+         WHERE row = ? AND action = ? AND key = ? AND stage >= ?"
+    ))?;
+    let found = select.query_row(params![row, action, key.0, min_stage], decode_decision);
     Ok(found.optional()?)
 }
 
@@ -93,33 +126,12 @@ pub(super) fn restore_reopened(connection: &Connection, redo: InvocationId) -> R
     Ok(())
 }
 
-fn insert_draft(
+pub(super) fn delete_decision(
     connection: &Connection,
-    run: i64,
+    row: RowId,
     action: &str,
-    subject: &ReviewSubject,
-    decision: &ReviewDecision,
+    key: Digest,
 ) -> Result<()> {
-    let ReviewDecision { approved, comment, reason, decided_by, decided_at, is_locked: _ } =
-        decision;
-    let sql = "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-    connection.prepare_cached(sql)?.execute(params![
-        subject.row,
-        action,
-        subject.key.0,
-        subject.path.as_str(),
-        run,
-        STAGE_DRAFT,
-        approved,
-        comment,
-        reason,
-        decided_by,
-        decided_at
-    ])?;
-    Ok(())
-}
-
-fn delete_decision(connection: &Connection, row: RowId, action: &str, key: Digest) -> Result<()> {
     let sql = "DELETE FROM decisions WHERE row = ? AND action = ? AND key = ?";
     connection.prepare_cached(sql)?.execute(params![row, action, key.0])?;
     Ok(())
@@ -156,66 +168,27 @@ impl Store {
         Ok(rows?.collect::<Result<_, _>>()?)
     }
 
-    /// Stores `decision` for all of `subjects`, or with `None` withdraws theirs. If one of them is
-    /// locked, it changes nothing and returns false. It writes through its own connection, so it
-    /// also works on a store that was opened for reading, whose snapshot does not change.
-    pub fn set_decisions(
-        &self,
-        action: &str,
-        subjects: &[&ReviewSubject],
-        decision: Option<&ReviewDecision>,
-    ) -> Result<bool> {
-        let mut connection = self.durable_connection()?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for subject in subjects {
-            let ReviewSubject { row, key, .. } = subject;
-            if find_decision(&transaction, *row, action, *key, STAGE_FINISHED)?.is_some() {
-                return Ok(false);
-            }
-            delete_decision(&transaction, *row, action, *key)?;
-            if let Some(decision) = decision {
-                insert_draft(&transaction, self.run.id, action, subject, decision)?;
-            }
-        }
-        transaction.commit()?;
-        Ok(true)
-    }
-
-    /// Tells a run that waits for this review to go on.
-    pub fn finish_review(&self, action: &str) -> Result<()> {
-        self.advance_decision_stage(&self.durable_connection()?, action, STAGE_FINISHED)
-    }
-
+    /// Whether a reviewer has finished the review, and no run has taken its decisions yet.
     pub fn is_review_finished(&self, action: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM decisions WHERE run = ? AND action = ? AND stage = ?";
-        Ok(self.connection.prepare_cached(sql)?.exists(params![
-            self.run.id,
-            action,
-            STAGE_FINISHED
-        ])?)
+        let mut select = self.connection.prepare_cached(sql)?;
+        Ok(select.exists(params![self.run.id, action, STAGE_FINISHED])?)
     }
 
-    /// Hands the decisions made so far to the action's tasks.
-    pub fn release_decisions_to_tasks(&self, action: &str) -> Result<()> {
-        self.advance_decision_stage(&self.connection, action, STAGE_TAKEN)
+    /// Hands the decisions of a finished review to the action's tasks.
+    pub fn release_finished_decisions(&self, action: &str) -> Result<()> {
+        self.release_decisions(action, STAGE_FINISHED)
     }
 
-    fn advance_decision_stage(
-        &self,
-        connection: &Connection,
-        action: &str,
-        stage: u8,
-    ) -> Result<()> {
-        let sql = "UPDATE decisions SET stage = ?3 WHERE run = ?1 AND action = ?2 AND stage < ?3";
-        connection.execute(sql, params![self.run.id, action, stage])?;
+    /// Hands the decisions made so far to the action's tasks, also if the review is not finished.
+    pub fn release_all_decisions(&self, action: &str) -> Result<()> {
+        self.release_decisions(action, STAGE_DRAFT)
+    }
+
+    fn release_decisions(&self, action: &str, min_stage: u8) -> Result<()> {
+        let sql = "UPDATE decisions SET stage = ?4
+            WHERE run = ?1 AND action = ?2 AND stage >= ?3 AND stage < ?4";
+        self.connection.execute(sql, params![self.run.id, action, min_stage, STAGE_TAKEN])?;
         Ok(())
-    }
-
-    /// Opens a connection that forces each commit to the disk, since no run may be there to flush
-    /// it.
-    fn durable_connection(&self) -> Result<Connection> {
-        let connection = self.connect()?;
-        connection.pragma_update(None, "synchronous", "FULL")?;
-        Ok(connection)
     }
 }

@@ -10,6 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::departed_rows::{self, ReplacedRows};
 use super::{SetRole, SetTable, Store, StoredSetting};
 use crate::record::{ActionNode, Key, RowId, WorkflowGraph};
 
@@ -65,6 +66,7 @@ impl Store {
     ) -> Result<u64> {
         let transaction =
             Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        departed_rows::remember_rows(&transaction, ReplacedRows::Groups(grouping))?;
         let mut has_changed = false;
         let mut position = 0;
         for key in table.keys() {
@@ -89,6 +91,8 @@ impl Store {
         let sql = "DELETE FROM group_rows WHERE grouping = ? AND position >= ?";
         has_changed |= transaction.execute(sql, params![grouping, position])? > 0;
         if has_changed {
+            let current_invocation = self.next_invocation_id()? - 1;
+            departed_rows::note_departed_rows(&transaction, current_invocation)?;
             on_change()?;
         }
         let mut known: KnownGroupings = self.load_setting()?;

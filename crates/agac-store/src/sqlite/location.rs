@@ -84,6 +84,11 @@ impl StoreLocation {
         &self.file
     }
 
+    /// Returns the folder that holds `store/`, beside `logs/` and `target/`.
+    pub fn io_dir(&self) -> &Path {
+        self.file.ancestors().nth(2).unwrap_or(&self.file)
+    }
+
     /// Returns those of the database's files that exist. The write-ahead log's files come first, so
     /// that they can be deleted first: a log that outlived its database could be applied to the
     /// next one.

@@ -3,6 +3,7 @@
 //! The tables are described in `v1.sql` and `v2.sql`. [`Store`] is defined in `store.rs`, and most
 //! other files add the methods for one table or one job.
 
+mod activity;
 mod answers;
 mod batches;
 mod call_metrics;
@@ -11,6 +12,7 @@ mod copy;
 mod counts;
 mod database;
 mod decisions;
+mod departed_rows;
 mod failed_inputs;
 mod flusher;
 mod groups;
@@ -24,6 +26,7 @@ mod prune;
 mod records;
 mod recovery;
 mod redo;
+mod review_drafts;
 mod row_decoder;
 mod row_keys;
 mod row_tree_cache;
@@ -40,6 +43,7 @@ mod tasks;
 mod watched_files;
 mod writer;
 
+pub use self::activity::{ActivityFile, RunActivity};
 pub use self::answers::{AnswerMove, RenewedActions, StoredAnswer, TaskPathsByCall};
 pub use self::batches::{NewOutboxRequest, OutboxResult};
 pub use self::call_metrics::CallMetrics;
@@ -47,11 +51,13 @@ pub use self::calls::{CallHistory, CallPurpose, CallReader, StoredCall};
 pub use self::counts::StoreCounts;
 pub use self::database::{StoreUpgradeState, damage_hint};
 pub use self::decisions::{ReviewDecision, ReviewSubject};
+pub use self::departed_rows::DepartedTask;
 pub use self::location::StoreLocation;
-pub use self::outdated_marks::OutdatedCheck;
+pub use self::outdated_marks::{OutdatedAssumptions, OutdatedCheck};
 pub use self::outstanding_chunks::OutstandingChunk;
 pub use self::previous_outcomes::PreviousOutcome;
 pub use self::prune::Retention;
+pub use self::review_drafts::{DecisionConflict, SeenSubject};
 pub use self::row_keys::InputRowChange;
 pub use self::row_tree_cache::RowTreeCache;
 pub use self::row_trees::TreeSelection;

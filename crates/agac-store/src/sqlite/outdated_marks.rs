@@ -5,6 +5,7 @@
 //! distrust them, until a run has compared each task with what it would see now.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::params;
@@ -16,7 +17,7 @@ use crate::record::{ActionInput, ActionNode, InvocationId, OutdatedReason, Task}
 /// The actions whose results may have been outdated by a change that no digest of theirs shows.
 /// Readers (commands that only read the store) treat those results as outdated until a run has
 /// looked at them again.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct UncheckedActions(pub(super) BTreeMap<String, UncheckedMark>);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -32,15 +33,36 @@ impl StoredSetting for UncheckedActions {
 
 /// A reader's test of each stored task, for changes that can be detected only with the compiled
 /// workflow.
+#[derive(Clone)]
 pub struct OutdatedCheck {
-    pub test: Box<OutdatedTestFn>,
+    pub test: Arc<OutdatedTestFn>,
     /// Whether `test` reads the record's `source`.
     pub reads_source: bool,
 }
 
-type OutdatedTestFn = dyn Fn(&ActionNode, &ActionInput, &Task) -> Option<OutdatedReason> + Send;
+type OutdatedTestFn =
+    dyn Fn(&ActionNode, &ActionInput, &Task) -> Option<OutdatedReason> + Send + Sync;
+
+/// All that one reader has been told to show as outdated, which another reader can take over.
+#[derive(Clone)]
+pub struct OutdatedAssumptions {
+    actions: UncheckedActions,
+    check: Option<OutdatedCheck>,
+}
 
 impl Store {
+    pub fn outdated_assumptions(&self) -> OutdatedAssumptions {
+        OutdatedAssumptions {
+            actions: self.assumed_outdated.clone(),
+            check: self.outdated_check.clone(),
+        }
+    }
+
+    pub fn set_outdated_assumptions(&mut self, assumptions: OutdatedAssumptions) {
+        self.assumed_outdated = assumptions.actions;
+        self.outdated_check = assumptions.check;
+    }
+
     /// Makes this reader show each task that fails `check` as outdated. It writes nothing.
     pub fn set_outdated_check(&mut self, check: OutdatedCheck) {
         self.outdated_check = Some(check);

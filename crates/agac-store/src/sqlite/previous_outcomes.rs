@@ -1,11 +1,13 @@
 //! The outcomes that tasks had before the latest run replaced them, which `agac diff` shows.
 //! Triggers copy them into the `earlier` table.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use rusqlite::{OptionalExtension, params};
 
 use super::{Store, TaskKey};
-use crate::record::{Outcome, WorkflowGraph};
+use crate::record::{Outcome, RecordStep, RowTree, Task, WorkflowGraph};
 
 /// A task's state when the latest run began.
 pub enum PreviousOutcome {
@@ -34,13 +36,44 @@ impl Store {
         )?;
         if updated_runs > 0 {
             transaction.execute("DELETE FROM earlier WHERE run = ?", [self.run.id])?;
-            transaction.execute(
-                "DELETE FROM earlier_rows
-                 WHERE invocation < (SELECT changes_since FROM runs WHERE id = ?)",
-                [self.run.id],
-            )?;
+            for table in ["earlier_rows", "departed_rows"] {
+                let sql = format!(
+                    "DELETE FROM {table}
+                     WHERE invocation < (SELECT changes_since FROM runs WHERE id = ?)"
+                );
+                transaction.execute(&sql, [self.run.id])?;
+            }
         }
         Ok(transaction.commit()?)
+    }
+
+    /// Rebuilds `tree` as it was before the latest run, from the outcomes that its tasks had then.
+    pub fn previous_row_tree(&self, graph: &WorkflowGraph, tree: &RowTree) -> Result<RowTree> {
+        let mut previous = tree.without_tasks();
+        for node in &graph.nodes {
+            let mut steps = Vec::new();
+            for join_result in previous.join_results(node) {
+                let mut task = None;
+                if let Some(input) = join_result.ready_input()
+                    && let Some(stored) = tree.stored_task(node.id, &input.identity.path)
+                {
+                    task = self.previous_task(&TaskKey::new(node, input), stored)?;
+                }
+                steps.push(RecordStep { join_result, task });
+            }
+            previous.set_steps(node, steps);
+        }
+        Ok(previous)
+    }
+
+    fn previous_task(&self, key: &TaskKey, task: &Arc<Task>) -> Result<Option<Arc<Task>>> {
+        Ok(match self.previous_outcome(key)? {
+            PreviousOutcome::Unchanged => Some(task.clone()),
+            PreviousOutcome::Absent => None,
+            PreviousOutcome::Replaced(outcome) => {
+                Some(Arc::new(Task { outcome, ..Task::clone(task) }))
+            }
+        })
     }
 
     pub fn previous_outcome(&self, key: &TaskKey) -> Result<PreviousOutcome> {

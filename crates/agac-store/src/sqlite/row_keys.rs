@@ -45,15 +45,6 @@ pub(super) fn reidentify_rows(connection: &Connection, run: i64, columns: &[Stri
     Ok(())
 }
 
-/// Remembers which rows are staged, for [`note_added_and_removed_rows`].
-pub(super) fn remember_staged_rows(connection: &Connection) -> Result<()> {
-    Ok(connection.execute_batch(
-        "DROP TABLE IF EXISTS temp.staged_before;
-         CREATE TEMP TABLE staged_before (row INTEGER PRIMARY KEY);
-         INSERT INTO staged_before SELECT row FROM staged",
-    )?)
-}
-
 /// Keeps a row's data, which is about to be replaced, if the row was in the last input.
 pub(super) fn note_changing_row(
     connection: &Connection,
@@ -61,24 +52,25 @@ pub(super) fn note_changing_row(
     row: RowId,
 ) -> Result<()> {
     let sql = "INSERT OR IGNORE INTO earlier_rows
-        SELECT id, ?1, data FROM rows JOIN staged_before ON row = id WHERE id = ?2";
+        SELECT id, ?1, data FROM rows JOIN rows_before ON row = id WHERE id = ?2";
     connection.prepare_cached(sql)?.execute([invocation, row])?;
     Ok(())
 }
 
+/// Compares the input with the rows that `departed_rows::remember_rows` has remembered.
 pub(super) fn note_added_and_removed_rows(
     connection: &Connection,
     invocation: InvocationId,
 ) -> Result<()> {
     connection.execute(
         "INSERT OR IGNORE INTO earlier_rows
-         SELECT row, ?1, NULL FROM staged WHERE row NOT IN staged_before
+         SELECT row, ?1, NULL FROM staged WHERE row NOT IN rows_before
          UNION ALL
-         SELECT id, ?1, data FROM staged_before JOIN rows ON id = row
+         SELECT id, ?1, data FROM rows_before JOIN rows ON id = row
          WHERE row NOT IN (SELECT row FROM staged)",
         [invocation],
     )?;
-    Ok(connection.execute_batch("DROP TABLE temp.staged_before")?)
+    Ok(())
 }
 
 impl Store {

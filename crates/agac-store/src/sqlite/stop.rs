@@ -9,11 +9,15 @@ use std::{fs, io, thread};
 use super::{Store, StoreLocation};
 
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
+/// The content of the file for a request to exit at once. For a request to stop, it is empty.
+const EXIT_REQUEST: &[u8] = b"exit";
 
 /// Why the process that holds a run should stop.
 pub enum StopReason {
     /// Another process has called [`StoreLocation::request_stop`].
     Requested,
+    /// Another process has called [`StoreLocation::request_exit`].
+    ExitRequested,
     /// The store's files are gone. See [`Store::recover_if_deleted`].
     StoreDeleted,
 }
@@ -37,7 +41,13 @@ impl StoreLocation {
     }
 
     pub fn request_stop(&self) -> io::Result<()> {
-        fs::write(self.stop_file(), "")
+        // Appending leaves a request to exit as it is.
+        fs::File::options().create(true).append(true).open(self.stop_file()).map(drop)
+    }
+
+    /// Asks the process to exit without waiting for its calls in flight.
+    pub fn request_exit(&self) -> io::Result<()> {
+        fs::write(self.stop_file(), EXIT_REQUEST)
     }
 
     /// Whether a process has been asked to stop, and still holds the store.
@@ -47,8 +57,8 @@ impl StoreLocation {
 }
 
 impl Store {
-    /// Calls `stop` when a stop is requested, or when the store's files are gone.
-    pub fn watch_for_stop(&self, stop: impl FnOnce(StopReason) + Send + 'static) -> StopListener {
+    /// Calls `stop` once for each kind of request, or when the store's files are gone.
+    pub fn watch_for_stop(&self, stop: impl Fn(StopReason) + Send + 'static) -> StopListener {
         let file = self.location.stop_file();
         let (alive, ended) = mpsc::channel();
         // A leftover request was meant for an earlier process. Usually there is none to remove.
@@ -56,9 +66,17 @@ impl Store {
         let listener = StopListener { file: file.clone(), _alive: alive };
         let open_files = self.open_files.clone();
         thread::spawn(move || {
+            let mut is_stopping = false;
             while ended.recv_timeout(STOP_POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
-                if file.exists() {
-                    return stop(StopReason::Requested);
+                match fs::read(&file) {
+                    Ok(request) if request == EXIT_REQUEST => {
+                        return stop(StopReason::ExitRequested);
+                    }
+                    Ok(_) if !is_stopping => {
+                        is_stopping = true;
+                        stop(StopReason::Requested);
+                    }
+                    _ => {}
                 }
                 if !open_files.are_in_place() {
                     return stop(StopReason::StoreDeleted);

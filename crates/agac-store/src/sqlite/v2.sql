@@ -74,3 +74,16 @@ CREATE TABLE members (
 ) WITHOUT ROWID;
 
 CREATE VIEW present_rows AS SELECT row FROM staged UNION ALL SELECT row FROM group_rows;
+
+-- The input rows and groups that an invocation found to be gone, for `agac diff`.
+CREATE TABLE departed_rows (
+    row        INTEGER PRIMARY KEY,
+    invocation INTEGER NOT NULL
+);
+
+-- The decisions that reviewers replaced or withdrew, oldest first.
+CREATE TABLE replaced_decisions AS SELECT * FROM decisions WHERE false;
+CREATE INDEX replaced_decisions_by_record ON replaced_decisions (row, action);
+CREATE TRIGGER forget_replaced_decisions AFTER DELETE ON tasks BEGIN
+    DELETE FROM replaced_decisions WHERE row = old.row AND action = old.action AND path = old.path;
+END;

@@ -2,10 +2,11 @@
 // that the address names, as in `#/records?workflow=reviews&action=score`.
 
 import { getJson, IS_STATIC, poll, postJson, queryString } from "./api.js";
-import { h, redrawIfChanged, setChildren } from "./dom.js";
+import { h, ignoreDoubleClicks, redrawIfChanged, setChildren } from "./dom.js";
 import { formatNumber, formatTime, shortRunId, statusStyle } from "./format.js";
+import { guardUnload, mayDiscard } from "./unsaved.js";
 import { showChanges } from "./views/changes.js";
-import { homeView } from "./views/home.js";
+import { homeView, leadingRun } from "./views/home.js";
 import { showLineage } from "./views/lineage.js";
 import { showRecords } from "./views/records.js";
 import { showGrantedReview, showReview } from "./views/review.js";
@@ -26,7 +27,7 @@ const HOME_VIEW = "";
 const SETTINGS_VIEW = "agent-settings";
 /** @type {Pair[]} */
 const TABS = [["workflow", "Workflow"], ["run", "Run"], ["records", "Records"], ["changes", "Changes"], ["review", "Review"]];
-const RUNS_POLL_MS = 2000;
+const PROJECT_POLL_MS = 1500;
 
 const sidebarNav = h("nav", { "aria-label": "Workflows" });
 const main = h("main");
@@ -44,10 +45,13 @@ let runs = [];
 let onScreen = null;
 /** This is aborted when the user leaves the current view. */
 let viewLifetime = new AbortController();
-/** Draws the parts of the current view's frame that depend on `runs`. */
+/** Draws the parts of the current view's frame that depend on `workflows` and `runs`. */
 let drawFrame = () => {};
-/** Counts the calls of `reloadWorkflows`, so that only the latest one takes effect. */
-let reloadCount = 0;
+/** @type {string | null} The version of the project's files that `workflows` was loaded from. */
+let filesVersion = null;
+/** Counts the calls of `loadWorkflows`, so that a slow one does not undo a later one. */
+let loadCount = 0;
+let latestAppliedLoad = 0;
 
 /**
  * @param {string} view
@@ -71,6 +75,24 @@ function navigateTo(address) {
   const { view } = parseAddress(address);
   const isKnown = view === HOME_VIEW || view === SETTINGS_VIEW || VIEWS.has(view);
   if (address.startsWith("#/") && isKnown) location.hash = address;
+}
+
+/** @param {string | null} name */
+function findWorkflow(name) {
+  return workflows.find((workflow) => workflow.name === name);
+}
+
+/**
+ * Returns a function that sets parameters in the address of `view`, without drawing it again.
+ * @param {string} view
+ * @param {URLSearchParams} params
+ * @param {AbortSignal} signal The view's, after whose end the address is another view's.
+ */
+function paramsUpdater(view, params, signal) {
+  return (/** @type {Params} */ changes) => {
+    for (const [name, value] of Object.entries(changes)) params.set(name, String(value ?? ""));
+    if (!signal.aborted) history.replaceState(null, "", viewAddress(view, Object.fromEntries(params)));
+  };
 }
 
 /** Ends the current view's work, and returns the signal that will end the next view's. */
@@ -98,7 +120,7 @@ function toggleTheme() {
  */
 function workflowStatus({ name, valid }) {
   if (!valid) return { label: "has errors", tone: "bad" };
-  return statusStyle(runs.find((run) => run.workflow === name)?.status ?? "not run");
+  return statusStyle(leadingRun(runs.filter((run) => run.workflow === name))?.status ?? "not run");
 }
 
 /** Lists the workflows in the sidebar, and tells the assistant which one is being viewed. */
@@ -149,8 +171,11 @@ function tabBar({ workflow, run, link }, view) {
   ];
 }
 
-/** @param {URLSearchParams} params */
-async function openSettings(params) {
+/**
+ * @param {URLSearchParams} params
+ * @param {AbortSignal} signal
+ */
+async function openSettings(params, signal) {
   const isAdmin = user?.role === "admin";
   const root = h("div", { class: "view" });
   document.title = "Assistant settings · agac";
@@ -159,7 +184,7 @@ async function openSettings(params) {
   drawFrame();
   if (!isAdmin) return;
   const { showSettings } = await import("./settings/page.js");
-  await showSettings(root, params, () => chatPanel?.pollNow());
+  await showSettings(root, params, signal, () => chatPanel?.pollNow());
 }
 
 /**
@@ -172,7 +197,7 @@ function openHome(params) {
   setChildren(main, pageError.element, content);
   drawFrame = () => {
     drawWorkflowList();
-    redrawIfChanged(root, runs, () => homeView(workflows, runs, viewAddress));
+    redrawIfChanged(root, [runs, latestAppliedLoad], () => homeView(workflows, runs, viewAddress));
   };
   drawFrame();
 }
@@ -184,8 +209,8 @@ function openHome(params) {
 async function openView(signal) {
   const { view, params } = parseAddress(location.hash);
   onScreen = null;
-  if (view === SETTINGS_VIEW && !IS_STATIC) return openSettings(params);
-  const workflow = workflows.find(({ name }) => name === params.get("workflow"));
+  if (view === SETTINGS_VIEW && !IS_STATIC) return openSettings(params, signal);
+  const workflow = findWorkflow(params.get("workflow"));
   const showView = VIEWS.get(IS_STATIC ? "workflow" : view);
   document.title = workflow ? `${workflow.name} · agac` : "agac";
   if (!workflow || !showView) return openHome(params);
@@ -197,39 +222,53 @@ async function openView(signal) {
     root: h("div", { class: "view" }),
     params,
     signal,
-    workflow,
+    get workflow() {
+      return findWorkflow(workflow.name) ?? workflow;
+    },
+    userName: user?.name ?? "",
     run: runParams.run ?? workflow.name,
     mayOperate: Boolean(user?.role) && user?.role !== "viewer",
     link: (target, moreParams) => viewAddress(target, { ...runParams, ...moreParams }),
-    updateParams(changes) {
-      for (const [name, value] of Object.entries(changes)) params.set(name, String(value ?? ""));
-      history.replaceState(null, "", viewAddress(view, Object.fromEntries(params)));
-    },
+    updateParams: paramsUpdater(view, params, signal),
   };
-  const header = h("header", {}, h("h1", {}, workflow.name), h("p", { class: "muted" }, workflow.description));
+  const description = h("p", { class: "muted" });
+  const header = h("header", {}, h("h1", {}, workflow.name), description);
   const tabs = h("div", { class: "tabs" });
   setChildren(main, header, !IS_STATIC && tabs, pageError.element, context.root);
   drawFrame = () => {
     drawWorkflowList(workflow.name);
-    redrawIfChanged(tabs, runs, () => tabBar(context, view));
+    description.textContent = context.workflow.description;
+    redrawIfChanged(tabs, [runs, context.workflow], () => tabBar(context, view));
   };
   drawFrame();
   await showView(context);
 }
 
-/** Checks whether a view shows the workflows as they are written, and not a run. */
-function showsDefinitions(/** @type {string} */ view) {
-  return view === HOME_VIEW || view === "workflow";
+async function loadWorkflows() {
+  loadCount += 1;
+  const thisLoad = loadCount;
+  // The version is read first, so that an edit during the load leads to another.
+  const version = IS_STATIC ? null : await readFilesVersion();
+  /** @type {Workflow[]} */
+  const loaded = await getJson(IS_STATIC ? "catalog.json" : "api/workflows");
+  if (thisLoad < latestAppliedLoad) return;
+  latestAppliedLoad = thisLoad;
+  filesVersion = version;
+  workflows = loaded;
+}
+
+async function readFilesVersion() {
+  /** @type {{version: string}} */
+  const { version } = await getJson("api/files");
+  return version;
 }
 
 /** Opens the view that the address names, and first loads the workflows if it needs fresh ones. */
 async function loadAndOpenView() {
   const signal = leaveView();
   const { view, params } = parseAddress(location.hash);
-  const isUnknown = params.has("workflow") && !workflows.some(({ name }) => name === params.get("workflow"));
-  if (workflows.length === 0 || isUnknown || showsDefinitions(view)) {
-    workflows = await getJson(IS_STATIC ? "catalog.json" : "api/workflows");
-  }
+  const isUnknown = params.has("workflow") && !findWorkflow(params.get("workflow"));
+  if (workflows.length === 0 || isUnknown || view === HOME_VIEW || view === "workflow") await loadWorkflows();
   if (!signal.aborted) await openView(signal);
 }
 
@@ -238,7 +277,7 @@ async function loadAndOpenView() {
  * shows the review that the address names, or else the latest.
  * @param {ReviewGrant[]} grants
  */
-async function openGrantedReview(grants) {
+function openGrantedReview(grants) {
   const signal = leaveView();
   const { params } = parseAddress(location.hash);
   const named = grants.find(({ run, action }) => run === params.get("workflow") && action === params.get("action"));
@@ -251,39 +290,60 @@ async function openGrantedReview(grants) {
   document.title = `${current.run} · agac`;
   setChildren(sidebarNav, links);
   setChildren(main, h("header", {}, h("h1", {}, current.run)), root);
-  await showGrantedReview(root, current, signal);
-}
-
-async function onAddressChange() {
-  try {
-    if (user?.reviews.length) await openGrantedReview(user.reviews);
-    else await loadAndOpenView();
-  } catch (error) {
-    const notice = errorNotice();
-    notice.show(error);
-    main.append(notice.element);
-  }
+  if (!named) params.delete("record");
+  const updateParams = paramsUpdater("review", params, signal);
+  updateParams({ workflow: current.run, action: current.action });
+  showGrantedReview({ root, run: current.run, params, signal, updateParams, mayOperate: true, userName: user?.name ?? "" }, current.action);
 }
 
 /**
- * Reloads the workflows to show the assistant's edits. A view of a run is not redrawn, since it may
- * hold text that the user has typed.
+ * Shows an error that has kept the page from being drawn.
+ * @param {HTMLElement} parent
+ * @param {unknown} error
+ * @param {() => unknown} retry
  */
-async function reloadWorkflows() {
-  reloadCount += 1;
-  const thisReload = reloadCount;
-  /** @type {Workflow[]} */
-  const loaded = await getJson("api/workflows");
-  if (thisReload !== reloadCount || JSON.stringify(loaded) === JSON.stringify(workflows)) return;
-  workflows = loaded;
-  if (showsDefinitions(parseAddress(location.hash).view)) await openView(leaveView());
-  else drawFrame();
+function showFailure(parent, error, retry) {
+  const notice = errorNotice();
+  notice.show(error);
+  setChildren(parent, notice.element, h("div", { class: "row" }, button("retry", "Try again", retry)));
 }
 
-async function reloadRuns() {
+async function openAddress() {
+  try {
+    if (user?.reviews.length) openGrantedReview(user.reviews);
+    else await loadAndOpenView();
+  } catch (error) {
+    showFailure(main, error, openAddress);
+  }
+}
+
+/** @param {HashChangeEvent} event */
+function onAddressChange(event) {
+  if (!mayDiscard(document)) return history.replaceState(null, "", event.oldURL);
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  openAddress();
+}
+
+/**
+ * Loads the workflows again if a file has changed. A view of a run is opened again only if its
+ * workflow has come or gone, since it may hold text that the user has typed.
+ */
+async function followFiles() {
+  if (filesVersion === null || filesVersion === (await readFilesVersion())) return;
+  const name = parseAddress(location.hash).params.get("workflow");
+  const before = findWorkflow(name);
+  await loadWorkflows();
+  const { view, params } = parseAddress(location.hash);
+  const after = findWorkflow(name);
+  const isEdited = view === "workflow" && JSON.stringify(before) !== JSON.stringify(after);
+  if (params.get("workflow") === name && (isEdited || !before !== !after)) await openView(leaveView());
+}
+
+async function followProject() {
   runs = await getJson("api/runs");
+  await followFiles();
   drawFrame();
-  return RUNS_POLL_MS;
+  return PROJECT_POLL_MS;
 }
 
 async function createChatPanel() {
@@ -296,7 +356,6 @@ async function createChatPanel() {
       ...runs.filter(({ stepped }) => stepped).map(({ workflow, run }) => ({ workflow, run })),
     ],
     navigateTo,
-    reloadWorkflows: () => reloadWorkflows().catch(pageError.show),
   });
 }
 
@@ -313,8 +372,8 @@ function sidebar() {
     {},
     h("small", { title: user?.role }, user?.name),
     user?.role === "admin" && button("settings", "", () => navigateTo(`#/${SETTINGS_VIEW}`), settingsLabel),
-    button("theme", "", toggleTheme, { "aria-label": "Light or dark" }),
-    user && button("leave", "", signOut, { "aria-label": "Sign out" }),
+    button("theme", "", toggleTheme, { class: "repeats", "aria-label": "Light or dark" }),
+    user && button("leave", "", () => signOut().catch(pageError.show), { "aria-label": "Sign out" }),
   );
   const logo = h("img", { src: "assets/icon.svg", alt: "" });
   const brand = h("a", { class: "brand", href: "#/" }, logo, "agac", h("small", {}, user?.project));
@@ -332,8 +391,13 @@ async function start() {
   setChildren(document.body, sidebar(), chatPanel?.element, main);
   chatPanel?.placeSessionList();
   addEventListener("hashchange", onAddressChange);
-  onAddressChange();
-  if (user?.role) poll(new AbortController().signal, reloadRuns, pageError.show);
+  ignoreDoubleClicks();
+  guardUnload();
+  openAddress();
+  if (user?.role) poll(new AbortController().signal, followProject, pageError.show);
 }
 
-await start();
+await start().catch((error) => {
+  showFailure(main, error, () => location.reload());
+  setChildren(document.body, main);
+});

@@ -116,7 +116,7 @@ function costChart(bins) {
 
 /** @param {NonNullable<RunOverview["chart"]>} chart */
 export function callCharts({ bins, width: binMs }) {
-  const perSecond = (/** @type {"calls" | "errors" | "input" | "output"} */ key) => bins.map((bin) => (bin[key] * 1000) / binMs);
+  const perSecond = (/** @type {"calls" | "retried" | "errors" | "input" | "output"} */ key) => bins.map((bin) => (bin[key] * 1000) / binMs);
   /** @type {Chart[]} */
   const charts = [
     {
@@ -124,6 +124,7 @@ export function callCharts({ bins, width: binMs }) {
       format: formatCompact,
       series: [
         { name: "answered", tone: "busy", values: perSecond("calls") },
+        { name: "retried", tone: "warn", values: perSecond("retried") },
         { name: "failed", tone: "bad", values: perSecond("errors") },
       ],
     },

@@ -123,3 +123,17 @@ export function onWidthChange(element, signal, draw) {
   observer.observe(element);
   signal.addEventListener("abort", () => observer.disconnect());
 }
+
+/**
+ * Ignores the second click of a double click on a button, which by then may be another button. A
+ * button with the class `repeats` takes every click.
+ */
+export function ignoreDoubleClicks() {
+  const onClick = (/** @type {MouseEvent} */ event) => {
+    const button = event.target instanceof Element && event.target.closest("button:not(.repeats), [role=switch]");
+    if (!button || event.detail < 2) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  addEventListener("click", onClick, { capture: true });
+}

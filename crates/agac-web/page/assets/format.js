@@ -2,6 +2,7 @@
 
 const FULL_NUMBER = new Intl.NumberFormat("en");
 const COMPACT_NUMBER = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumFractionDigits: 9 });
 
 const SECOND_MS = 1000;
 const MINUTE_MS = 60 * SECOND_MS;
@@ -23,16 +24,16 @@ export function formatCount(count, noun) {
 }
 
 /**
- * Shows cents, or two significant digits of an amount below a dollar.
+ * Shows cents, and further digits where an amount below a dollar needs them.
  * @param {number | null} dollars
  */
 export function formatMoney(dollars) {
   if (dollars === null) return "unknown";
-  if (dollars === 0 || dollars >= 1) return `$${dollars.toFixed(2)}`;
-  // `toPrecision` alone would write a tiny amount with an exponent.
-  const digits = Number(dollars.toPrecision(2)).toFixed(9);
-  return `$${digits.replace(/0+$/, "")}`;
+  return formatPrice(Number(dollars >= 1 ? dollars.toFixed(2) : dollars.toPrecision(3)));
 }
+
+/** Shows an amount without rounding it. */
+export const formatPrice = (/** @type {number} */ dollars) => DOLLARS.format(dollars);
 
 /** @param {number} ms */
 export function formatDuration(ms) {
@@ -73,6 +74,7 @@ const STATUS_STYLES = {
   completed_with_failures: { label: "some failed", tone: "warn" },
   out_of_quota: { label: "out of quota", tone: "warn" },
   interrupted: { label: "stopped", tone: "warn" },
+  outdated: { label: "outdated", tone: "warn" },
   waiting: { label: "waiting", tone: "warn" },
   deferred: { label: "waiting", tone: "warn" },
   batch_submitted: { label: "in a batch", tone: "warn" },
@@ -95,4 +97,12 @@ export function statusStyle(status) {
 /** @param {number[]} values */
 export function sum(values) {
   return values.reduce((total, value) => total + value, 0);
+}
+
+/**
+ * Says who decided what and when.
+ * @param {Pick<Decision, "status" | "by" | "at">} decision
+ */
+export function formatDecision({ status, by, at }) {
+  return `${status === "approved" ? "Approved" : "Rejected"} by ${by}, ${formatTime(at)}`;
 }

@@ -8,7 +8,7 @@ import { button } from "./widgets.js";
 
 // All lengths are in pixels.
 const BOX_WIDTH = 196;
-const BOX_HEIGHT = 72;
+const DEFAULT_BOX_HEIGHT = 72;
 const LEVEL_GAP = 56;
 const LABELLED_LEVEL_GAP = 130;
 const NEIGHBOUR_GAP = { right: 24, down: 16 };
@@ -33,12 +33,12 @@ const MIN_INITIAL_ZOOM = 0.7;
 /**
  * Lays the graph out in one direction, and measures it.
  * @param {GraphNode[]} nodes
- * @param {{direction: "right" | "down", hasLabels: boolean, frameWidth: number}} options
+ * @param {{direction: "right" | "down", hasLabels: boolean, boxHeight: number, frameWidth: number}} options
  */
-function arrange(nodes, { direction, hasLabels, frameWidth }) {
+function arrange(nodes, { direction, hasLabels, boxHeight, frameWidth }) {
   const isDown = direction === "down";
-  const boxAlong = isDown ? BOX_HEIGHT : BOX_WIDTH;
-  const boxAcross = isDown ? BOX_WIDTH : BOX_HEIGHT;
+  const boxAlong = isDown ? boxHeight : BOX_WIDTH;
+  const boxAcross = isDown ? BOX_WIDTH : boxHeight;
   const layout = layOut(nodes, boxAcross, NEIGHBOUR_GAP[direction]);
   const levelGap = hasLabels && !isDown ? LABELLED_LEVEL_GAP : LEVEL_GAP;
   /** The distance from the start of one level to that of the next. */
@@ -54,7 +54,7 @@ function arrange(nodes, { direction, hasLabels, frameWidth }) {
 
 /**
  * @param {GraphNode[]} nodes
- * @param {{hasLabels: boolean, frameWidth: number}} options
+ * @param {{hasLabels: boolean, boxHeight: number, frameWidth: number}} options
  */
 function bestArrangement(nodes, options) {
   const right = arrange(nodes, { ...options, direction: "right" });
@@ -115,9 +115,9 @@ function drawEdge({ from, to, route }, fields, { boxAlong, levelGap, levelPitch,
  * Returns the graph's element, its empty boxes by name, and a function that highlights one action.
  * @param {GraphNode[]} nodes
  * @param {AbortSignal} signal
- * @param {(from: string, to: string) => string[]} [fieldsOnEdge]
+ * @param {{fieldsOnEdge?: (from: string, to: string) => string[], boxHeight?: number}} options
  */
-export function workflowGraph(nodes, signal, fieldsOnEdge = () => []) {
+export function workflowGraph(nodes, signal, { fieldsOnEdge = () => [], boxHeight = DEFAULT_BOX_HEIGHT }) {
   const boxes = new Map(nodes.map((node) => [node.name, h("div", { class: "node", "data-name": node.name })]));
   const canvas = h("div", { class: "canvas" });
   const frame = h("div", { class: "frame", tabindex: 0, "aria-label": "The graph" }, canvas);
@@ -143,12 +143,12 @@ export function workflowGraph(nodes, signal, fieldsOnEdge = () => []) {
 
   /** @param {number} frameWidth */
   function draw(frameWidth) {
-    const arrangement = bestArrangement(nodes, { hasLabels, frameWidth });
+    const arrangement = bestArrangement(nodes, { hasLabels, boxHeight, frameWidth });
     const { layout, width, height, fitZoom } = arrangement;
     for (const [name, slot] of layout.boxes) {
       const [left, top] = arrangement.point(slot.level * arrangement.levelPitch, slot.across - arrangement.boxAcross / 2);
       const box = boxes.get(name);
-      if (box) setPixelStyles(box, { left, top, width: BOX_WIDTH, height: BOX_HEIGHT });
+      if (box) setPixelStyles(box, { left, top, width: BOX_WIDTH, height: boxHeight });
     }
     const edges = layout.edges.map((edge) => drawEdge(edge, fieldsOnEdge(edge.from, edge.to), arrangement));
     setPixelStyles(canvas, { width, height });
@@ -163,8 +163,8 @@ export function workflowGraph(nodes, signal, fieldsOnEdge = () => []) {
   const zoomButtons = h(
     "div",
     { class: "zoom" },
-    button("minus", "", () => setZoom(zoom / ZOOM_STEP), { "aria-label": "Zoom out" }),
-    button("plus", "", () => setZoom(zoom * ZOOM_STEP), { "aria-label": "Zoom in" }),
+    button("minus", "", () => setZoom(zoom / ZOOM_STEP), { class: "repeats", "aria-label": "Zoom out" }),
+    button("plus", "", () => setZoom(zoom * ZOOM_STEP), { class: "repeats", "aria-label": "Zoom in" }),
     button("fit", "", () => setZoom(zoomToShowAll), { "aria-label": "Show all" }),
   );
   return { element: h("div", { class: "graph" }, frame, zoomButtons), boxes, highlight };

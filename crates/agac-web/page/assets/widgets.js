@@ -1,7 +1,7 @@
 // The small components that several views share, such as badges, cards, tables and pagers.
 
 import { h, setChildren } from "./dom.js";
-import { formatNumber, formatValue, statusStyle } from "./format.js";
+import { formatNumber, statusStyle } from "./format.js";
 import { icon } from "./icons.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -19,11 +19,21 @@ export function badge(status, label) {
 /**
  * @param {IconName} iconName
  * @param {string} label
- * @param {() => unknown} onclick
+ * @param {() => unknown} onclick If it returns a promise, clicks are ignored until that settles.
  * @param {import("./dom.js").Attributes} attributes
  */
 export function button(iconName, label, onclick, attributes = {}) {
-  return h("button", { type: "button", onclick, ...attributes }, icon(iconName), label);
+  let isPending = false;
+  const act = async () => {
+    if (isPending) return;
+    isPending = true;
+    try {
+      await onclick();
+    } finally {
+      isPending = false;
+    }
+  };
+  return h("button", { type: "button", onclick: act, ...attributes }, icon(iconName), label);
 }
 
 /**
@@ -61,18 +71,6 @@ export function definitionList(entries) {
 }
 
 /**
- * Shows an object field by field, and any other JSON value as text.
- * @param {unknown} record
- */
-export function fieldList(record) {
-  if (typeof record !== "object" || record === null || Array.isArray(record)) return h("pre", {}, formatValue(record));
-  return definitionList(Object.entries(record).map(([name, value]) => {
-    const isNested = typeof value === "object" && value !== null;
-    return [name, h(isNested ? "pre" : "span", {}, formatValue(value))];
-  }));
-}
-
-/**
  * @param {string[]} headings A leading `#` marks a column of numbers, and is not shown.
  * @param {Child[][]} rows
  */
@@ -105,10 +103,9 @@ export function select(label, options, selected, onChange) {
 
 /**
  * @param {Paged} page
- * @param {number} offset The position of the page's first row among all rows.
  * @param {(offset: number) => unknown} goTo
  */
-export function pager({ total, size }, offset, goTo) {
+export function pager({ total, size, offset }, goTo) {
   const first = Math.min(offset + 1, total);
   const last = Math.min(offset + size, total);
   return h(
@@ -116,8 +113,8 @@ export function pager({ total, size }, offset, goTo) {
     { class: "pager" },
     h("span", { class: "muted" }, `${formatNumber(first)}–${formatNumber(last)} of ${formatNumber(total)}`),
     total > size && [
-      button("left", "Previous", () => goTo(Math.max(0, offset - size)), { disabled: offset === 0 }),
-      button("right", "Next", () => goTo(offset + size), { disabled: offset + size >= total }),
+      button("left", "Previous", () => goTo(Math.max(0, offset - size)), { class: "repeats", disabled: offset === 0 }),
+      button("right", "Next", () => goTo(offset + size), { class: "repeats", disabled: offset + size >= total }),
     ],
   );
 }

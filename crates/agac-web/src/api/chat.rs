@@ -134,6 +134,12 @@ pub(crate) fn respond(server: &Arc<WebServer>, request: &RouteRequest) -> RouteR
     empty_response()
 }
 
+/// Makes the work that is under way ask for approval from its next tool call on.
+pub(crate) fn turn_on_safe_mode(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    find_session(server, request)?.turn_on_safe_mode()?;
+    empty_response()
+}
+
 pub(crate) fn cancel(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     find_session(server, request)?.cancel()?;
     empty_response()

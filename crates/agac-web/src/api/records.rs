@@ -1,40 +1,35 @@
-//! The routes that show a run's records: the table of one action's records, the lineage of one
-//! record, and the outputs that the latest run changed.
+//! The route that lists one action's records, filtered and searched.
 //!
 //! Records are read from row trees. A row tree is one input row with all the records made from it,
 //! and a step in that tree is one record at one action.
 
 use std::sync::Arc;
 
-use agac_base::text::truncate_chars;
-use agac_engine::api::results::{ChangeCounts, StoredResults};
-use agac_engine::output::Lineage;
-use agac_lang::checks::VERDICT_KEY;
-use agac_store::record::{RecordStep, RowTree};
+use agac_store::record::{ActionNode, Disposition, RecordStep, RowTree};
+use agac_store::sqlite::{ReviewSubject, Store};
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::requested_run::{IndexedRun, ROWS_PER_PAGE};
+use super::record_cells::{RecordCells, truncate_cell};
+use super::requested_run::{IndexedRun, ROWS_PER_PAGE, clamp_offset};
+use super::reviews::decision_json;
 use crate::record_index::{RecordIndexEntry, step_outputs};
 use crate::request::RouteRequest;
 use crate::response::{RouteError, RouteResult, json_response};
+use crate::search_text::SearchTerm;
 use crate::server::WebServer;
 
-/// The table cuts a value at this many characters. The record's own view shows it whole.
-const MAX_CELL_CHARS: usize = 240;
-/// The table shows this many fields of an input or an output.
-const MAX_CELLS: usize = 12;
-const MAX_SEARCH_WORDS: usize = 10;
+const MAX_SEARCH_TERMS: usize = 10;
 
 #[derive(Deserialize)]
 struct RecordsQuery {
     action: String,
-    /// The name of a disposition (what happened to a record), or `failures` for both `failed` and
-    /// `exhausted`.
+    /// One of the names that [`outcome_name`] gives, or `failures` for `failed` and `exhausted`.
     outcome: Option<String>,
-    /// The position of a cause of failure in the action's report.
-    cause: Option<u8>,
+    /// The id of a cause of failure.
+    cause: Option<String>,
     #[serde(default, rename = "q")]
     search: String,
     #[serde(default)]
@@ -42,147 +37,89 @@ struct RecordsQuery {
 }
 
 impl RecordsQuery {
-    fn matches_filters(&self, entry: &RecordIndexEntry) -> bool {
-        let disposition = entry.disposition.name();
-        let has_outcome = match self.outcome.as_deref() {
+    fn matches_outcome(&self, entry: &RecordIndexEntry) -> bool {
+        let outcome = outcome_name(entry.disposition, entry.is_outdated);
+        match self.outcome.as_deref() {
             None => true,
-            Some("failures") => matches!(disposition, "failed" | "exhausted"),
-            Some(outcome) => outcome == disposition,
-        };
-        has_outcome && self.cause.is_none_or(|cause| entry.cause_index == Some(cause))
+            Some("failures") => matches!(outcome, "failed" | "exhausted"),
+            Some(wanted) => wanted == outcome,
+        }
     }
 }
 
-/// Lists one page of the records of an action that match the filters and the search.
+/// Names what happened to a record. An outdated record is pending, but has a name of its own.
+fn outcome_name(disposition: Disposition, is_outdated: bool) -> &'static str {
+    if is_outdated { "outdated" } else { disposition.name() }
+}
+
+/// Lists one page of the records of an action that match the filters and the search. A cause that
+/// no record has any more is no filter, and the response says so.
 pub(crate) fn list(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let run = IndexedRun::from_request(server, request)?;
     let query: RecordsQuery = request.query()?;
     let node = run.find_node(&query.action)?;
-    if query.search.split_whitespace().count() > MAX_SEARCH_WORDS {
-        return Err(RouteError::bad_request(format!(
-            "search for at most {MAX_SEARCH_WORDS} words"
-        )));
+    let terms = SearchTerm::parse_all(&query.search);
+    if terms.len() > MAX_SEARCH_TERMS {
+        let message = format!("search for at most {MAX_SEARCH_TERMS} words, or put them in quotes");
+        return Err(RouteError::bad_request(message));
     }
     let index = &run.index;
-    let matches_search = index.matcher(&query.search);
-    let matching: Vec<_> = index.entries[node.id]
-        .iter()
-        .filter(|entry| query.matches_filters(entry) && matches_search(entry))
+    let mut causes = index.report.actions[node.id].causes.iter();
+    let cause_index = causes.position(|cause| query.cause == Some(cause.id.to_string()));
+    let matching: Vec<_> = (index.actions[node.id].entries.iter())
+        .filter(|entry| query.matches_outcome(entry))
+        .filter(|entry| cause_index.is_none() || entry.cause_index.map(Into::into) == cause_index)
+        .filter(|entry| terms.iter().all(|term| index.has_term(entry, term)))
         .collect();
 
+    let offset = clamp_offset(query.offset, matching.len());
     let mut trees = run.store.row_trees(&index.graph)?;
     let mut current_tree = None::<RowTree>;
     let mut rows = Vec::new();
-    for entry in matching.iter().skip(query.offset).take(ROWS_PER_PAGE) {
+    for entry in matching.iter().skip(offset).take(ROWS_PER_PAGE) {
         // The records of one input row are adjacent, so its tree is read once.
         if current_tree.as_ref().is_none_or(|tree| tree.row.position != entry.row_position) {
             current_tree = trees.read_at(&index.graph, entry.row_position)?;
         }
         let Some(tree) = &current_tree else { continue };
         if let Some(step) = entry.find_step(tree, node) {
-            rows.push(row_json(tree, step, entry.guid));
+            rows.push(row_json(&run.store, tree, node, step, entry.guid)?);
         }
     }
     json_response(json!({
         "total": matching.len(),
         "size": ROWS_PER_PAGE,
+        "offset": offset,
         "rows": rows,
         "stale": run.is_stale,
-        "searched_all": index.is_fully_searchable || query.search.is_empty(),
+        "is_cause_gone": query.cause.is_some() && cause_index.is_none(),
+        "searched_all": !index.search_text.is_full || terms.is_empty(),
     }))
 }
 
-fn row_json(tree: &RowTree, step: &RecordStep, guid: Uuid) -> Value {
-    let input = step.join_result.input();
-    json!({
+fn row_json(
+    store: &Store,
+    tree: &RowTree,
+    node: &ActionNode,
+    step: &RecordStep,
+    guid: Uuid,
+) -> Result<Value> {
+    let is_outdated = step.outdated_reason().is_some();
+    let decision = match ReviewSubject::from_step(step) {
+        Some(subject) => store.decision(&node.name, &subject)?,
+        None => None,
+    };
+    let is_group = tree.row.row_set().is_some();
+    Ok(json!({
         "id": guid,
         "row": tree.row.guid,
-        "path": input.map_or(Lineage::ROW_PATH, |input| input.identity.path.as_str()),
-        "outcome": step.disposition().map(|disposition| disposition.name()),
+        "path": step.join_result.path().as_str(),
+        "outcome": step.disposition().map(|disposition| outcome_name(disposition, is_outdated)),
         "reason": step.reason().map(|reason| truncate_cell(&reason)),
-        "source": cells(tree.row.data.value()),
-        "output": step_outputs(step).next().map(cells).unwrap_or_default(),
+        "decision": decision.as_ref().map(decision_json),
+        "members": if is_group { tree.row.data.value()["count"].as_u64() } else { None },
+        "source": RecordCells::new(tree.row.data.value()),
+        "output": step_outputs(step).next().map(RecordCells::new).unwrap_or_default(),
         "outputs": step_outputs(step).len(),
-    })
-}
-
-/// Returns the name and the text of the first fields of a record.
-fn cells(record: &Value) -> Vec<(&str, String)> {
-    let Some(fields) = record.as_object() else { return Vec::new() };
-    fields
-        .iter()
-        .take(MAX_CELLS)
-        .map(|(name, value)| (name.as_str(), cell_text(name, value)))
-        .collect()
-}
-
-fn cell_text(name: &str, value: &Value) -> String {
-    if name == VERDICT_KEY {
-        match value["overall_pass"].as_bool() {
-            Some(true) => return "passed".into(),
-            Some(false) => return "failed".into(),
-            None => {}
-        }
-    }
-    match value {
-        Value::String(text) => truncate_cell(text),
-        _ => truncate_cell(&value.to_string()),
-    }
-}
-
-fn truncate_cell(text: &str) -> String {
-    truncate_chars(text, MAX_CELL_CHARS).into_owned()
-}
-
-#[derive(Deserialize)]
-struct LineageQuery {
-    row: Uuid,
-    /// The splits that lead from the input row to the record. Without a path, the whole row is
-    /// shown.
-    path: Option<String>,
-}
-
-/// Shows what each action did with one record, from its input row on.
-pub(crate) fn lineage(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
-    let IndexedRun { store, index, .. } = IndexedRun::from_request(server, request)?;
-    let query: LineageQuery = request.query()?;
-    let position = store
-        .row_position(&index.graph, query.row)?
-        .ok_or_else(|| RouteError::not_found("the input has no such row now"))?;
-    let results = StoredResults { store, graph: index.graph.clone() };
-    let path = query.path.as_deref().unwrap_or(Lineage::ROW_PATH);
-    json_response(json!(results.lineage_at(position, path)?))
-}
-
-#[derive(Deserialize)]
-struct ChangesQuery {
-    action: Option<String>,
-    #[serde(default)]
-    offset: usize,
-}
-
-/// Counts the outputs that the latest run changed at each action, and lists one page of them.
-pub(crate) fn changes(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
-    let IndexedRun { store, index, .. } = IndexedRun::from_request(server, request)?;
-    let query: ChangesQuery = request.query()?;
-    let mut change_counts = ChangeCounts::new(&store, &index.graph, None)?;
-    let mut total = 0;
-    let mut rows = Vec::new();
-    for change in change_counts.changes()? {
-        let change = change?;
-        let action = &index.graph.nodes[change.action_id].name;
-        if query.action.as_ref().is_some_and(|wanted| wanted != action) {
-            continue;
-        }
-        if total >= query.offset && rows.len() < ROWS_PER_PAGE {
-            rows.push(change);
-        }
-        total += 1;
-    }
-    let actions: Value = change_counts
-        .by_action
-        .iter()
-        .map(|(node, counts)| json!({"name": node.name, "counts": counts}))
-        .collect();
-    json_response(json!({"actions": actions, "total": total, "size": ROWS_PER_PAGE, "rows": rows}))
+    }))
 }

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use agac_engine::stepping::SteppedRun;
+use agac_engine::stepping::{SteppedRun, SteppedRunProgress};
 use agac_store::record::ActionNode;
 use agac_store::sqlite::{Store, StoreLocation};
 use serde::Deserialize;
@@ -17,6 +17,11 @@ use crate::server::WebServer;
 
 /// How many of a run's records one response lists.
 pub(super) const ROWS_PER_PAGE: usize = 50;
+
+/// Returns `offset`, or the start of the last page if a list of `total` rows ends before it.
+pub(super) fn clamp_offset(offset: usize, total: usize) -> usize {
+    if offset < total { offset } else { total.saturating_sub(1) / ROWS_PER_PAGE * ROWS_PER_PAGE }
+}
 
 #[derive(Deserialize)]
 struct RunNameQuery {
@@ -51,16 +56,27 @@ impl RequestedRun {
         Ok(Self { name, location, stepped_run: None })
     }
 
-    /// Opens the run's store and index. A run that has not started gives a 404.
+    pub(super) fn stepped_progress(&self) -> anyhow::Result<Option<SteppedRunProgress>> {
+        let snapshot = self.stepped_run.as_ref().map(SteppedRun::read_snapshot).transpose()?;
+        Ok(snapshot.map(|snapshot| snapshot.progress))
+    }
+
+    /// Opens the run's store, as the last run left it. A run that has not started gives a 404.
+    pub(super) fn open_store(&self) -> Result<Store, RouteError> {
+        Store::open_if_exists(&self.location)?
+            .ok_or_else(|| RouteError::not_found("it has not run yet"))
+    }
+
+    /// Opens the run's store and index, which show what edits have outdated.
     pub(super) fn open(
         &self,
         server: &WebServer,
         freshness: IndexFreshness,
     ) -> Result<IndexedRun, RouteError> {
-        let store = Store::open_if_exists(&self.location)?
-            .ok_or_else(|| RouteError::not_found("it has not run yet"))?;
-        let cache = server.run_caches.get_or_create(&self.location);
+        let mut store = self.open_store()?;
+        let cache = server.run_caches.get_or_create(&self.name, &self.location);
         let IndexSnapshot { index, is_stale } = cache.index(&store, freshness)?;
+        store.set_outdated_assumptions(index.outdated.clone());
         Ok(IndexedRun { store, index, is_stale })
     }
 }

@@ -1,153 +1,113 @@
-//! The routes of a human review: they list the records that wait at a review action, store a
-//! person's decisions on them, and finish the review so that the run can continue.
+//! The routes of a human review: they list the records that wait at a review action, store and
+//! withdraw a person's decisions on them, and finish the review so that the run can continue.
 //!
-//! A "subject" identifies what is being decided: one record, with the field values under review.
+//! A record is named by a key that covers the values under review, and a decision has a version. A
+//! request that rests on other values or another decision than the stored ones is refused.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use agac_base::digest::Digest;
-use agac_store::record::ActionNode;
-use agac_store::sqlite::{ReviewDecision, ReviewSubject};
+use agac_store::record::{RecordStep, RowTree};
+use agac_store::sqlite::{DecisionConflict, ReviewDecision, SeenSubject, Store};
 use agac_workflow::plan::Review;
+use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::requested_run::{IndexedRun, ROWS_PER_PAGE, RequestedRun};
-use crate::record_index::{RecordIndexEntry, review_subject};
+use super::review_queue::{DecisionStatus, ReviewQueue, WaitingRecord};
 use crate::request::RouteRequest;
-use crate::response::{RouteError, RouteResult, empty_response, json_response};
+use crate::response::{RouteError, RouteResult, empty_response, json_response, with_exact_numbers};
 use crate::run_cache::IndexFreshness;
 use crate::server::WebServer;
 
 const MAX_COMMENT_CHARS: usize = 10_000;
+const RECORDS_CHANGED: &str = "nothing was stored, as the records have changed; look at them again";
 
+/// Names a review, and the record to show. By default, that is the first undecided one.
 #[derive(Deserialize)]
 struct ReviewQuery {
     action: String,
-    #[serde(default)]
-    offset: usize,
+    /// The key of the record to show.
+    at: Option<String>,
+    /// The key of the record after which the next undecided one is to be shown.
+    after: Option<String>,
+    /// The position of the record to show.
+    position: Option<usize>,
 }
 
-#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "snake_case")]
-enum DecisionStatus {
-    Approved,
-    Rejected,
-    Undecided,
-}
-
-/// The records that wait at one review action.
-struct ReviewQueue<'a> {
-    node: &'a ActionNode,
-    review: &'a Review,
-    waiting: Vec<(&'a RecordIndexEntry, &'a ReviewSubject)>,
-    /// Whether each decided record is approved, by the key of its subject.
-    approvals: HashMap<Digest, bool>,
-}
-
-impl<'a> ReviewQueue<'a> {
-    fn load(run: &'a IndexedRun, action: &str) -> Result<Self, RouteError> {
-        let node = run.find_node(action)?;
-        let Some(review) = &node.review else {
-            return Err(RouteError::not_found("that action is no review"));
-        };
-        let waiting = run.index.entries[node.id]
-            .iter()
-            .filter_map(|entry| Some((entry, entry.review_subject.as_deref()?)))
-            .collect();
-        Ok(Self { node, review, waiting, approvals: run.store.approvals(action)? })
-    }
-
-    fn subjects(&self) -> impl Iterator<Item = &'a ReviewSubject> {
-        self.waiting.iter().map(|(_, subject)| *subject)
-    }
-
-    fn subjects_with_status(
-        &self,
-        status: DecisionStatus,
-    ) -> impl Iterator<Item = &'a ReviewSubject> {
-        self.subjects().filter(move |subject| self.status_of(subject) == status)
-    }
-
-    fn status_of(&self, subject: &ReviewSubject) -> DecisionStatus {
-        match self.approvals.get(&subject.key) {
-            Some(true) => DecisionStatus::Approved,
-            Some(false) => DecisionStatus::Rejected,
-            None => DecisionStatus::Undecided,
-        }
-    }
-
-    /// Returns a text that changes whenever the waiting records or their values do. The page gets
-    /// it as `edition`.
-    fn fingerprint(&self) -> String {
-        let keys = self.subjects().map(|subject| u128::from_le_bytes(subject.key.0));
-        format!("{:x}", keys.fold(0, u128::wrapping_add))
-    }
-
-    /// Returns the records that a request decides, or `None` if the queue has changed so that the
-    /// request no longer matches it.
-    fn select(&self, request: &DecisionRequest) -> Option<Vec<&'a ReviewSubject>> {
-        if let Some(fingerprint) = &request.rest_of {
-            if *fingerprint != self.fingerprint() {
-                return None;
-            }
-            return Some(self.subjects_with_status(DecisionStatus::Undecided).collect());
-        }
-        let named: Vec<_> = self
-            .subjects()
-            .filter(|subject| request.keys.contains(&subject.key.to_string()))
-            .collect();
-        if named.len() == request.keys.len() { Some(named) } else { None }
+impl ReviewQuery {
+    fn find_position(&self, queue: &ReviewQueue) -> usize {
+        let position_of = |key: &Option<String>| queue.position_of(key.as_deref()?);
+        let after = position_of(&self.after);
+        let next_undecided = || queue.first_undecided_from(after.map_or(0, |after| after + 1));
+        let wanted = self.position.or(position_of(&self.at)).or_else(next_undecided).or(after);
+        wanted.unwrap_or(0).min(queue.waiting.len().saturating_sub(1))
     }
 }
 
-/// Lists one page of the waiting records, with the counts of the whole review.
+/// Lists the page of waiting records that holds the one to show, with the counts of the whole review.
 pub(crate) fn list(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
-    let run = IndexedRun::from_request(server, request)?;
-    let ReviewQuery { action, offset } = request.query()?;
-    let queue = ReviewQueue::load(&run, &action)?;
-    let mut trees = run.store.row_trees(&run.index.graph)?;
-    let mut items = Vec::new();
-    for (entry, subject) in queue.waiting.iter().skip(offset).take(ROWS_PER_PAGE) {
-        // The index may be stale, so a record that is gone or has changed since is left out.
-        let Some(tree) = trees.read_at(&run.index.graph, entry.row_position)? else { continue };
-        let Some(step) = entry.find_step(&tree, queue.node) else { continue };
-        let fields = step.task.as_ref().and_then(|task| task.notes.review_fields.as_ref());
-        let Some(fields) = fields else { continue };
-        if review_subject(&tree, step).is_none_or(|present| present.key != subject.key) {
-            continue;
-        }
-        let decision = run.store.decision(&action, subject)?;
-        items.push(json!({
-            "key": subject.key.to_string(),
-            "id": entry.guid,
-            "row": tree.row.guid,
-            "path": subject.path.as_str(),
-            "fields": fields.value(),
-            "decision": decision.as_ref().map(decision_json),
-        }));
-    }
+    let requested = RequestedRun::from_request(server, request)?;
+    let run = requested.open(server, IndexFreshness::MayBeStale)?;
+    let query: ReviewQuery = request.query()?;
+    let queue = ReviewQueue::load(&run, &query.action)?;
+    let position = query.find_position(&queue);
+    let offset = position - position % ROWS_PER_PAGE;
+    let page = &queue.waiting[offset..queue.waiting.len().min(offset + ROWS_PER_PAGE)];
+    let items = queue.read_current(page, |record, tree, step| {
+        item_json(&run.store, &query.action, record, tree, step)
+    })?;
+    let activity = requested.location.activity();
+    let deadline =
+        activity.and_then(|mut activity| activity.review_deadlines.remove(&query.action));
+    let deadline = deadline.and_then(|deadline| deadline.parse::<Timestamp>().ok());
+    let undecided = queue.subjects_with_status(DecisionStatus::Undecided).count();
     json_response(json!({
         "review": queue.review,
-        "edition": queue.fingerprint(),
+        "edition": queue.edition(),
         "total": queue.waiting.len(),
         "approved": queue.subjects_with_status(DecisionStatus::Approved).count(),
         "rejected": queue.subjects_with_status(DecisionStatus::Rejected).count(),
-        "finished": run.store.is_review_finished(&action)?,
+        "finished": undecided == 0 && run.store.is_review_finished(&query.action)?,
+        "ms_left": deadline.map(|time| time.duration_since(Timestamp::now()).as_millis() as i64),
         "size": ROWS_PER_PAGE,
+        "offset": offset,
+        "current": queue.waiting.get(position).map(|(_, subject)| subject.key.to_string()),
         "items": items,
     }))
 }
 
-fn decision_json(decision: &ReviewDecision) -> Value {
+fn item_json(
+    store: &Store,
+    action: &str,
+    (entry, subject): WaitingRecord,
+    tree: &RowTree,
+    step: &RecordStep,
+) -> Result<Value> {
+    let fields = step.task.as_ref().and_then(|task| task.notes.review_fields.as_ref());
+    let earlier = store.replaced_decisions(action, subject)?;
+    Ok(json!({
+        "key": subject.key.to_string(),
+        "id": entry.guid,
+        "row": tree.row.guid,
+        "path": subject.path.as_str(),
+        "fields": fields.map(|fields| with_exact_numbers(fields.value().clone())),
+        "outdated": step.join_result.input().is_some_and(|input| input.is_outdated()),
+        "decision": store.decision(action, subject)?.as_ref().map(decision_json),
+        "earlier": earlier.iter().map(decision_json).collect::<Value>(),
+    }))
+}
+
+pub(super) fn decision_json(decision: &ReviewDecision) -> Value {
     json!({
         "status": decision.status(),
         "comment": decision.comment,
         "reason": decision.reason,
         "by": decision.decided_by,
-        "locked": decision.is_locked,
+        "at": decision.decided_at,
+        "version": decision.version(),
     })
 }
 
@@ -156,8 +116,11 @@ fn decision_json(decision: &ReviewDecision) -> Value {
 struct DecisionRequest {
     /// The keys of the records to decide.
     #[serde(default)]
-    keys: HashSet<String>,
-    /// A fingerprint of the queue. In place of `keys`, it selects all records that are undecided.
+    keys: BTreeSet<String>,
+    /// The version of the decision that the reviewer saw, by key. The other records were undecided.
+    #[serde(default)]
+    seen: HashMap<String, String>,
+    /// An edition of the queue. In place of `keys`, it selects all records that are undecided.
     rest_of: Option<String>,
     status: DecisionStatus,
     #[serde(default)]
@@ -192,6 +155,22 @@ impl DecisionRequest {
         Ok(())
     }
 
+    /// Returns the records to decide, or `None` if the queue no longer matches the request.
+    fn select<'a>(&'a self, queue: &ReviewQueue<'a>) -> Result<Option<Vec<SeenSubject<'a>>>> {
+        if let Some(edition) = &self.rest_of {
+            let undecided = queue.subjects_with_status(DecisionStatus::Undecided);
+            let seen = undecided.map(|subject| SeenSubject { subject, decision_version: None });
+            return Ok((*edition == queue.edition()).then(|| seen.collect()));
+        }
+        let mut named = queue.waiting.clone();
+        named.retain(|(_, subject)| self.keys.contains(&subject.key.to_string()));
+        let seen = queue.read_current(&named, |(_, subject), _, _| {
+            let decision_version = self.seen.get(&subject.key.to_string()).map(String::as_str);
+            Ok(SeenSubject { subject, decision_version })
+        })?;
+        Ok((seen.len() == self.keys.len()).then_some(seen))
+    }
+
     /// Returns the decision to store, or `None` if the request withdraws a decision.
     fn to_decision(&self, decided_by: &str) -> Option<ReviewDecision> {
         if self.status == DecisionStatus::Undecided {
@@ -214,24 +193,62 @@ impl DecisionRequest {
     }
 }
 
+impl From<DecisionConflict> for RouteError {
+    fn from(conflict: DecisionConflict) -> Self {
+        let reason = match conflict {
+            DecisionConflict::Locked => {
+                "the review has been finished, or a run has used the decision".to_owned()
+            }
+            DecisionConflict::Undecided => "a decision has been undone meanwhile".to_owned(),
+            DecisionConflict::Decided(decision) => {
+                format!("{} has {} a record meanwhile", decision.decided_by, decision.status())
+            }
+        };
+        Self::conflict(format!("nothing was stored, as {reason}"))
+    }
+}
+
 /// Approves or rejects some records, or withdraws the decisions on them.
 pub(crate) fn decide(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
-    let requested = RequestedRun::from_request(server, request)?;
     let body: DecisionRequest = request.json()?;
-    let run = requested.open(server, IndexFreshness::MayBeStale)?;
+    let freshness = match body.rest_of {
+        Some(_) => IndexFreshness::MustBeCurrent,
+        None => IndexFreshness::MayBeStale,
+    };
+    let run = RequestedRun::from_request(server, request)?.open(server, freshness)?;
     let ReviewQuery { action, .. } = request.query()?;
     let queue = ReviewQueue::load(&run, &action)?;
     body.validate(queue.review)?;
-    let Some(subjects) = queue.select(&body) else {
-        return Err(RouteError::conflict("the records have changed; reload the page"));
-    };
+    let subjects = body.select(&queue)?.ok_or_else(|| RouteError::conflict(RECORDS_CHANGED))?;
     let decision = body.to_decision(request.actor()?);
-    let is_stored = run.store.set_decisions(&action, &subjects, decision.as_ref())?;
-    if !is_stored {
-        let message = "that decision has been handed to the run, and cannot change";
-        return Err(RouteError::conflict(message));
+    run.store.set_decisions(&action, &subjects, decision.as_ref())??;
+    let version = decision.as_ref().map(ReviewDecision::version);
+    json_response(json!({"decided": subjects.len(), "version": version}))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct UndoRequest {
+    version: String,
+}
+
+/// Withdraws one decision from all the records that still have it.
+pub(crate) fn undo(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let run = IndexedRun::from_request(server, request)?;
+    let ReviewQuery { action, .. } = request.query()?;
+    let UndoRequest { version } = request.json()?;
+    let mut subjects = Vec::new();
+    for subject in ReviewQueue::load(&run, &action)?.subjects() {
+        let decision = run.store.decision(&action, subject)?;
+        if decision.is_some_and(|decision| decision.version() == version) {
+            subjects.push(SeenSubject { subject, decision_version: Some(&version) });
+        }
     }
-    json_response(json!({"decided": subjects.len()}))
+    if subjects.is_empty() {
+        return Err(RouteError::conflict("that decision has been replaced, or used by a run"));
+    }
+    run.store.set_decisions(&action, &subjects, None)??;
+    empty_response()
 }
 
 /// Marks a review as finished, if every record has a decision.
@@ -240,9 +257,7 @@ pub(crate) fn finish(server: &Arc<WebServer>, request: &RouteRequest) -> RouteRe
     let ReviewQuery { action, .. } = request.query()?;
     let run = requested.open(server, IndexFreshness::MustBeCurrent)?;
     let queue = ReviewQueue::load(&run, &action)?;
-    if queue.subjects_with_status(DecisionStatus::Undecided).next().is_some() {
-        return Err(RouteError::conflict("some records are undecided"));
-    }
-    run.store.finish_review(&action)?;
+    let finished = run.store.finish_review(&action, queue.subjects())?;
+    finished.map_err(|_| RouteError::conflict("some records are undecided"))?;
     empty_response()
 }

@@ -17,6 +17,7 @@ use super::caller::Caller;
 use super::entry::SessionEntry;
 use super::error::ChatError;
 use super::interactive_tools::{self, ask_user, navigate};
+use super::model_problems::describe_error;
 use super::prompter::UserPrompter;
 use super::service::ChatService;
 use super::session::{ChatSession, ChatWorkOutcome, new_id};
@@ -80,6 +81,7 @@ impl ChatAgent<'_> {
             Ok(status) => status.into_answer(max_iterations),
             Err(error) => Err(self.toolbox.mask.apply(&format!("{error:#}"))),
         };
+        let answer = answer.map_err(|error| describe_error(&error));
         self.session.end_work(match &answer {
             _ if self.toolbox.stop.is_cancelled() => ChatWorkOutcome::Stopped,
             Ok(_) => ChatWorkOutcome::Finished,
@@ -203,7 +205,7 @@ impl ChatAgent<'_> {
         };
         let link = SessionEntry::Delegated { call: call.id.clone(), session: id, task };
         self.session.add_entry(link)?;
-        let messages = session.begin_work(message, toolbox.stop.clone())?;
+        let messages = session.begin_work(message, toolbox.safe_mode, toolbox.stop.clone())?;
         let agent = ChatAgent { job: self.job, session: &session, toolbox };
         let system_prompt = format!("{system_prompt}\n{}", delegation::SUB_AGENT_INSTRUCTIONS);
         Ok(Box::pin(agent.run_to_end(&system_prompt, max_iterations, messages)).await)
@@ -247,7 +249,11 @@ impl AgentHost for ChatAgent<'_> {
         let mut results = Vec::new();
         for call in calls {
             ensure!(!self.toolbox.stop.is_cancelled(), "it was stopped");
-            let toolbox = Toolbox { role: self.job.current_role()?, ..self.toolbox.clone() };
+            let toolbox = Toolbox {
+                role: self.job.current_role()?,
+                safe_mode: self.job.session.is_in_safe_mode(),
+                ..self.toolbox.clone()
+            };
             let result = match call.name.as_str() {
                 "delegate" => toolbox.run_if_allowed(call, self.delegate(call)).await,
                 "ask_user" => toolbox.run_if_allowed(call, ask_user(prompter, call)).await,

@@ -5,6 +5,10 @@ use agac_llm::{ChatMessage, ModelTurn, ToolCall, ToolResult};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+/// What the model is told before the message that follows stopped or failed work.
+const UNFINISHED_WORK_NOTE: &str =
+    "[The work on the last message was ended. Take it up only if this message asks for that.]\n";
+
 /// One thing that happened in a session.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -62,14 +66,23 @@ impl SessionEntry {
     }
 }
 
-/// Rebuilds the conversation as the model is sent it.
+/// Rebuilds the conversation as the model is sent it. A message that ended without any reply is
+/// left out, since the model would take it for a part of the next.
 pub(super) fn message_history(entries: &[SessionEntry]) -> Vec<ChatMessage> {
     let mut messages = Vec::new();
+    let mut preface = "";
     for entry in entries {
         match (entry, messages.last_mut()) {
             (SessionEntry::User { text, context, .. }, _) => {
-                messages.push(ChatMessage::User(format!("{context}{text}")));
+                messages.push(ChatMessage::User(format!("{preface}{context}{text}")));
             }
+            (SessionEntry::Done { .. }, Some(ChatMessage::User(_))) => {
+                messages.pop();
+            }
+            (SessionEntry::Done { stopped, error }, _) => {
+                preface = if *stopped || error.is_some() { UNFINISHED_WORK_NOTE } else { "" };
+            }
+            (SessionEntry::Reply(turn), _) if is_blank(turn) => {}
             (SessionEntry::Reply(turn), _) => {
                 messages.push(ChatMessage::Model(turn.clone()));
                 // Vendors refuse a call that has no result, so each starts with a placeholder.
@@ -89,6 +102,10 @@ pub(super) fn message_history(entries: &[SessionEntry]) -> Vec<ChatMessage> {
         }
     }
     messages
+}
+
+fn is_blank(turn: &ModelTurn) -> bool {
+    turn.text.trim().is_empty() && turn.calls.is_empty() && !turn.is_paused
 }
 
 fn unfinished_result(ToolCall { id, name, .. }: &ToolCall) -> ToolResult {

@@ -1,7 +1,8 @@
 //! Stores a chat session on disk. `ID.json` has its summary, and `ID.jsonl` a line for each entry.
 //!
 //! The process that works on a session holds a lock on `ID.lock`, and is the only one to write.
-//! Another process asks it to stop by creating `ID.stop`.
+//! It keeps the reply in progress in `ID.draft`. Another process asks it to stop by creating
+//! `ID.stop`, and to turn on safe mode by creating `ID.safe`.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
@@ -29,6 +30,15 @@ pub struct SessionSummary {
     pub updated_at: String,
     /// Whether some process is working on a message now.
     pub working: bool,
+    /// Whether that work runs without safe mode.
+    #[serde(default)]
+    pub skips_approval: bool,
+    /// Whether that work waits for the user's answer or approval.
+    #[serde(default)]
+    pub awaits_user: bool,
+    /// A sentence that says that the model leaves that work unanswered, while it does.
+    #[serde(default)]
+    pub stall: Option<String>,
     /// The cost in dollars, including that of sub-agents. It is `None` once any call has had no
     /// price.
     pub cost: Option<f64>,
@@ -37,6 +47,13 @@ pub struct SessionSummary {
 }
 
 impl SessionSummary {
+    pub(super) fn end_work(&mut self) {
+        self.working = false;
+        self.skips_approval = false;
+        self.awaits_user = false;
+        self.stall = None;
+    }
+
     pub(super) fn add_spending(&mut self, spent: CallTotals) {
         self.cost = match (self.cost, spent.known_cost()) {
             (Some(sum), Some(cost)) => Some((Usd::from_dollars(sum) + cost).dollars()),
@@ -122,9 +139,13 @@ impl SessionFiles {
             );
             Ok(serde_json::from_str::<SessionSummary>(&text)?)
         };
-        let summary = read().with_context(|| self.error_context("json"))?;
+        let mut summary = read().with_context(|| self.error_context("json"))?;
         // A killed process leaves `working` set, so trust it only while the lock is held.
-        Ok(SessionSummary { working: summary.working && self.try_lock()?.is_none(), ..summary })
+        if summary.working && self.try_lock()?.is_some() {
+            summary.end_work();
+        }
+        summary.skips_approval &= !self.has_safe_mode_request();
+        Ok(summary)
     }
 
     pub(super) fn save_summary(&self, summary: &mut SessionSummary) -> Result<()> {
@@ -165,6 +186,40 @@ impl SessionFiles {
     /// Returns whether a stop has been requested, and clears the request.
     pub(super) fn take_stop_request(&self) -> bool {
         fs::remove_file(self.path("stop")).is_ok()
+    }
+
+    pub(super) fn request_safe_mode(&self) -> Result<()> {
+        self.open("safe")?;
+        Ok(())
+    }
+
+    pub(super) fn has_safe_mode_request(&self) -> bool {
+        self.path("safe").exists()
+    }
+
+    /// Removes the requests that were meant for earlier work.
+    pub(super) fn clear_requests(&self) -> Result<()> {
+        self.remove_files(&["stop", "safe"])
+    }
+
+    /// Adds text to the reply in progress, which will be the entry at `offset`.
+    pub(super) fn append_draft(&self, offset: u64, text: &str) -> Result<()> {
+        let mut file = self.open("draft")?;
+        if file.seek(SeekFrom::End(0))? == 0 {
+            writeln!(file, "{offset}")?;
+        }
+        Ok(file.write_all(text.as_bytes())?)
+    }
+
+    /// Returns the text of the reply in progress, unless that has become an entry before `offset`.
+    pub(super) fn read_draft(&self, offset: u64) -> Option<String> {
+        let bytes = fs::read(self.path("draft")).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        text.strip_prefix(&format!("{offset}\n")).map(str::to_owned)
+    }
+
+    pub(super) fn remove_draft(&self) -> Result<()> {
+        self.remove_files(&["draft"])
     }
 
     /// Opens one of the files for writing. A new one can be read only by its owner.
@@ -218,7 +273,11 @@ impl SessionFiles {
     }
 
     pub(super) fn remove(&self) -> Result<()> {
-        for extension in ["jsonl", "json", "stop", "lock"] {
+        self.remove_files(&["jsonl", "draft", "json", "stop", "safe", "lock"])
+    }
+
+    fn remove_files(&self, extensions: &[&str]) -> Result<()> {
+        for extension in extensions {
             match fs::remove_file(self.path(extension)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 removed => removed.with_context(|| self.error_context(extension))?,

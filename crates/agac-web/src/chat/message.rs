@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use agac_agent::user_settings::TOOL_NAMES;
+use agac_agent::user_settings::{ModelEntry, TOOL_NAMES};
 use agac_agent::{AgentLibrary, LibraryKind, SecretMask, Toolbox};
 use agac_base::error::UserError;
 use agac_llm::{ChatMessage, Transport};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
@@ -15,6 +15,7 @@ use super::agent::{ChatAgent, ChatJob};
 use super::caller::{Caller, ChatSurface};
 use super::entry::{SessionEntry, WorkflowAttachment};
 use super::error::ChatError;
+use super::model_problems::report_stalls_to;
 use super::prompter::UserPrompter;
 use super::service::ChatService;
 use super::session::{ChatSession, ChatWorkOutcome};
@@ -30,7 +31,7 @@ pub struct UserMessage {
     pub text: String,
     /// An idempotency key: a message whose id the session already has is ignored.
     pub id: Option<String>,
-    /// The id of one of the assistant's models, in place of the default.
+    /// The id of one of the assistant's models, in place of the session's or the default.
     pub model: Option<String>,
     /// The id of a soul (the assistant's persona), in place of the one selected in the settings.
     pub soul: Option<String>,
@@ -55,13 +56,36 @@ struct PreparedMessage {
 
 impl ChatService {
     /// Checks the message's model, soul and attachments without sending it. Its text is ignored.
-    pub fn check_message(&self, message: &UserMessage) -> Result<(), ChatError> {
+    pub fn check_message(
+        &self,
+        caller: &Caller,
+        session_id: Option<&str>,
+        message: &UserMessage,
+    ) -> Result<(), ChatError> {
         self.check_enabled()?;
         let project = self.context.project();
-        self.user_settings.model(message.model.as_deref())?;
+        let session = session_id.and_then(|id| self.find_session(caller, id).ok());
+        self.choose_model(message.model.as_deref(), session.as_deref())?;
         AgentLibrary::new(self.context.root()).read_soul(message.soul.as_deref())?;
         attachment_context(&project, &message.attachments)?;
         Ok(())
+    }
+
+    /// Returns the model that is named, or else the one that the session last used. Only a session's
+    /// first message gets the default, which may have become a more expensive one since.
+    fn choose_model(
+        &self,
+        named: Option<&str>,
+        session: Option<&ChatSession>,
+    ) -> Result<ModelEntry> {
+        let named = named.filter(|id| !id.is_empty());
+        let last_used = session.filter(|_| named.is_none()).and_then(ChatSession::last_model);
+        let Some(id) = last_used else { return self.user_settings.model(named) };
+        let model = self.user_settings.models()?.into_iter().find(|model| model.id == id);
+        model.with_context(|| {
+            UserError::not_found(format!("this chat's model, `{id}`, has been removed"))
+                .with_hint("choose another for the message")
+        })
     }
 
     /// Returns once the message is stored. The agent then works on it in a new thread.
@@ -79,7 +103,7 @@ impl ChatService {
         let surface = if caller.is_remote { ChatSurface::Unattended } else { surface };
         let PreparedMessage { job, toolbox, entry } =
             self.prepare_message(caller, session, message, surface).map_err(ChatError::invalid)?;
-        let history = session.begin_work(entry, toolbox.stop.clone())?;
+        let history = session.begin_work(entry, toolbox.safe_mode, toolbox.stop.clone())?;
         std::thread::spawn(move || run_job(&job, toolbox, history));
         Ok(())
     }
@@ -96,8 +120,7 @@ impl ChatService {
         ensure!(session.summary().parent.is_none(), "a sub-agent's session takes no messages");
 
         let config = self.user_settings.config()?;
-        let model_entry =
-            self.user_settings.model(model_id.as_deref().filter(|id| !id.is_empty()))?;
+        let model_entry = self.choose_model(model_id.as_deref(), Some(session))?;
         let model = model_entry.to_model(self.context.root(), self.context.environment())?;
         let web_search = Some(config.web_search).filter(|search| search.enabled);
         model.check_chat_support(web_search.as_ref())?;
@@ -111,7 +134,11 @@ impl ChatService {
         let soul = soul.filter(|id| !id.is_empty()).or(selected);
         let context = attachment_context(&project, &attachments)?;
         let stop = CancellationToken::new();
-        let client = Transport::new(Arc::new(drop), stop.clone()).client(&model)?;
+        let client =
+            Transport::new(report_stalls_to(session.clone()), stop.clone()).client(&model)?;
+        if let Some(timeout) = model.timeout {
+            client.set_max_rate_limited_time(timeout);
+        }
         let system_prompt = build_system_prompt(&project, soul.as_deref(), &attachments)?;
 
         let entry = SessionEntry::User {

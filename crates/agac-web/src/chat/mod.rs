@@ -13,6 +13,7 @@ mod event_stream;
 mod files;
 mod interactive_tools;
 mod message;
+mod model_problems;
 mod prompter;
 mod service;
 mod session;

@@ -72,6 +72,7 @@ impl UserPrompter {
         };
         let entry = to_entry(fields.as_object().cloned().unwrap_or_default());
         self.session.add_entry(entry).or(Err(SAVE_FAILED))?;
+        self.session.update_status(|summary| summary.awaits_user = true);
         let response = tokio::select! {
             biased;
             () = self.stop.cancelled() => Err(STOPPED),
@@ -79,6 +80,7 @@ impl UserPrompter {
             () = tokio::time::sleep(time_limit) => Err("nobody answered in time"),
         };
         self.session.state().pending_prompt = None;
+        self.session.update_status(|summary| summary.awaits_user = false);
         let approved = response.as_ref().is_ok_and(|response| response.approved);
         let text = match &response {
             Ok(response) => self.mask.apply(&response.answer_text()),
@@ -112,7 +114,8 @@ mod tests {
         files.create(None).unwrap();
         let session = Arc::new(ChatSession::load(files).unwrap());
         let stop = CancellationToken::new();
-        session.begin_work(SessionEntry::Navigate { path: String::new() }, stop.clone()).unwrap();
+        let entry = SessionEntry::Navigate { path: String::new() };
+        session.begin_work(entry, true, stop.clone()).unwrap();
         let settings = UserSettings::from_dir(folder.path());
         let location = ProjectLocation::discover(folder.path(), None);
         let mask = SecretMask::new(&settings, &location).unwrap();

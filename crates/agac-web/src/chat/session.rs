@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use agac_base::error::UserError;
 use agac_base::text::truncate_chars;
-use agac_llm::{CallTotals, ChatMessage, ReplyDelta};
+use agac_llm::{CallTotals, ChatMessage, ModelTurn, ReplyDelta};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
@@ -137,6 +137,9 @@ impl ChatSession {
         if !state.is_unfinished() {
             return Ok(());
         }
+        if let Some(text) = self.files.read_draft(state.file_offset) {
+            self.append(state, SessionEntry::Reply(ModelTurn { text, ..ModelTurn::default() }))?;
+        }
         let error = Some("agac ended before the work was finished".into());
         self.append(state, SessionEntry::Done { stopped: true, error })
     }
@@ -144,11 +147,17 @@ impl ChatSession {
     fn append(&self, state: &mut SessionState, entry: SessionEntry) -> Result<()> {
         self.files.append_entry(&mut state.file_offset, &entry)?;
         if matches!(entry, SessionEntry::Reply(_) | SessionEntry::Done { .. }) {
-            state.draft.take();
+            self.clear_draft(state);
         }
         state.entries.push(entry);
         self.changes.send_replace(());
         Ok(())
+    }
+
+    fn clear_draft(&self, state: &mut SessionState) -> ReplyDraft {
+        // A file that stays names an earlier entry, and is ignored.
+        let _ = self.files.remove_draft();
+        state.draft.take()
     }
 
     pub fn summary(&self) -> SessionSummary {
@@ -169,6 +178,39 @@ impl ChatSession {
             self.files.request_stop()?;
         }
         Ok(())
+    }
+
+    /// Turns on safe mode for the work that is under way, whichever process is doing it.
+    pub fn turn_on_safe_mode(&self) -> Result<()> {
+        let mut state = self.state();
+        if state.summary.skips_approval {
+            self.files.request_safe_mode()?;
+            state.summary.skips_approval = false;
+            self.changes.send_replace(());
+        }
+        Ok(())
+    }
+
+    /// Whether the work of this process must have risky tool calls approved now.
+    pub(super) fn is_in_safe_mode(&self) -> bool {
+        !self.state().summary.skips_approval || self.files.has_safe_mode_request()
+    }
+
+    /// Changes what the summary says of the work of this process, for clients and other processes.
+    pub(super) fn update_status(&self, change: impl FnOnce(&mut SessionSummary)) {
+        let summary = &mut locked(&self.state).summary;
+        change(summary);
+        // The status only informs, so the work goes on if it cannot be saved.
+        let _ = self.files.save_summary(summary);
+        self.changes.send_replace(());
+    }
+
+    /// Returns the id of the model that got the latest message.
+    pub(super) fn last_model(&self) -> Option<String> {
+        self.state().entries.iter().rev().find_map(|entry| match entry {
+            SessionEntry::User { model, .. } => Some(model.clone()),
+            _ => None,
+        })
     }
 
     /// Hands the user's response to the agent that waits for it in this process.
@@ -203,13 +245,13 @@ impl ChatSession {
     pub(super) fn begin_work(
         &self,
         message: SessionEntry,
+        safe_mode: bool,
         stop: CancellationToken,
     ) -> Result<Vec<ChatMessage>, ChatError> {
         let mut state = locked(&self.state);
         let lock = self.files.try_lock()?.ok_or(ChatError::Busy)?;
         self.recover(&mut state)?;
-        // A stop request that is there already was meant for earlier work.
-        self.files.take_stop_request();
+        self.files.clear_requests()?;
         if let SessionEntry::User { text, .. } = &message
             && state.summary.title.is_empty()
         {
@@ -217,6 +259,7 @@ impl ChatSession {
             state.summary.title = truncate_chars(&words.join(" "), MAX_TITLE_CHARS).into();
         }
         state.summary.working = true;
+        state.summary.skips_approval = !safe_mode;
         self.files.save_summary(&mut state.summary)?;
         self.append(&mut state, message)?;
         state.active_work = Some(ActiveChatWork { _lock: lock, stop });
@@ -229,19 +272,23 @@ impl ChatSession {
 
     /// Adds a piece of a streaming reply to the draft.
     pub(super) fn apply_delta(&self, delta: ReplyDelta) {
-        let draft = &mut locked(&self.state).draft;
+        let mut state = locked(&self.state);
         match delta {
-            ReplyDelta::Text(text) => draft.text += text,
-            ReplyDelta::Thinking(text) => draft.thinking += text,
+            ReplyDelta::Text(text) => {
+                state.draft.text += text;
+                // The file serves only after a crash, so the reply goes on without it.
+                let _ = self.files.append_draft(state.file_offset, text);
+            }
+            ReplyDelta::Thinking(text) => state.draft.thinking += text,
             ReplyDelta::Restart => {
-                draft.take();
+                self.clear_draft(&mut state);
             }
         }
         self.changes.send_replace(());
     }
 
     pub(super) fn take_draft(&self) -> ReplyDraft {
-        locked(&self.state).draft.take()
+        self.clear_draft(&mut locked(&self.state))
     }
 
     pub(super) fn add_spending(&self, spent: CallTotals) -> Result<()> {
@@ -264,7 +311,7 @@ impl ChatSession {
         if self.append(&mut state, done.clone()).is_err() {
             state.entries.push(done);
         }
-        state.summary.working = false;
+        state.summary.end_work();
         // If this fails, readers still see from the released lock that the work is over.
         let _ = self.files.save_summary(&mut state.summary);
         state.active_work = None;

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::entry::WorkflowAttachment;
+use crate::run_history;
 
 const INSTRUCTIONS: &str = include_str!("instructions.md");
 const MAX_ATTACHMENTS: usize = 20;
@@ -67,12 +68,7 @@ fn latest_run_status(location: &StoreLocation) -> Result<String> {
     if location.is_busy() {
         return Ok("running".into());
     }
-    let latest = match Store::open_if_exists(location)? {
-        Some(store) => store.invocations()?.pop(),
-        None => None,
-    };
-    Ok(match latest {
-        Some(invocation) => invocation.status.unwrap_or_else(|| "interrupted".into()),
-        None => "not run".into(),
-    })
+    let store = Store::open_if_exists(location)?;
+    let latest = run_history::load(location, store.as_ref(), false)?.pop();
+    Ok(latest.map_or_else(|| "not run".into(), |latest| latest.ending))
 }

@@ -2,6 +2,7 @@
 //! made even if the workflow has errors.
 
 use agac_base::diagnostic::{Finding, Findings};
+use serde_json::Value;
 
 use super::graph::DependencyGraph;
 use crate::config::{WorkConfig, WorkflowConfig};
@@ -13,6 +14,9 @@ pub struct ActionOutline {
     pub intent: String,
     pub level: usize,
     pub needs: Vec<String>,
+    /// The prompt and the schema as they are written, if they could be read.
+    pub prompt: Option<String>,
+    pub schema: Option<Value>,
     /// The indexes of the findings that lie in the action's settings, prompt or schema.
     pub finding_indexes: Vec<usize>,
 }
@@ -41,6 +45,11 @@ pub fn outline_actions(workflow: &WorkflowConfig, findings: &[Finding]) -> Vec<A
         // With a cycle there are no levels, so the actions are drawn in declaration order.
         level: levels.as_ref().map_or(index, |levels| levels[index]),
         needs: graph.needs(index).map(|need| graph.action(need).name.value.clone()).collect(),
+        prompt: match &action.work {
+            WorkConfig::Llm(llm) => llm.prompt.as_ref().map(|prompt| prompt.source()),
+            _ => None,
+        },
+        schema: action.work.schema().map(|schema| schema.value.clone()),
         finding_indexes: (0..findings.len())
             .filter(|&position| {
                 findings[position].span.as_ref().is_some_and(|span| action.contains_span(span))

@@ -29,7 +29,7 @@ pub fn action_view(plan: &Plan, action_name: &str) -> Result<PlanView> {
         let optional = if field.required { "" } else { " (optional)" };
         format!("{}: {}{optional}\n", field.name, field_type(field))
     });
-    let mut rows = profile::summary(plan, action);
+    let mut rows = profile::summary(plan, action, profile::McpConstants::Shown);
     // The summary only names the output fields, and this view gives their types too.
     rows.retain(|(label, _)| *label != "yields");
     rows.extend([

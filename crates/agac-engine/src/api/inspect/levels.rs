@@ -41,7 +41,8 @@ fn format_outline(plan: &Plan, input: &str) -> String {
         text += &format!("\nLevel {level}\n");
         for action in actions {
             text += &format!("  {}\n", heading(action));
-            text += &labelled_lines(4, &profile::summary(plan, action));
+            text +=
+                &labelled_lines(4, &profile::summary(plan, action, profile::McpConstants::Shown));
         }
     }
     text

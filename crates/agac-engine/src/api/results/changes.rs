@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use agac_store::record::{ActionNode, RowTree, WorkflowGraph};
-use agac_store::sqlite::{InputRowChange, Store};
+use agac_store::sqlite::{DepartedTask, InputRowChange, Store};
 use anyhow::Result;
 
 use crate::output::format::{number, table};
@@ -21,6 +21,15 @@ pub struct ChangeCounts<'a> {
     includes_input: bool,
     input_counts: InputChangeCounts,
     pub by_action: Vec<(&'a Arc<ActionNode>, ActionChanges)>,
+}
+
+/// A heading of the summary, and the function that gives its number for an action.
+type CountColumn = (&'static str, fn(&ActionChanges) -> u64);
+
+enum ComparedRow {
+    Present(Box<RowTree>),
+    /// One task of a row that has left the run.
+    Departed(DepartedTask),
 }
 
 #[derive(Default)]
@@ -48,10 +57,13 @@ impl<'a> ChangeCounts<'a> {
         })
     }
 
-    /// Streams the changes in the order of the input, and counts each row as it is read.
+    /// Streams the changes in the order of the input, and counts each row as it is read. The
+    /// outputs of rows that have left the run come last.
     pub fn changes(&mut self) -> Result<impl Iterator<Item = Result<RowChange>>> {
         let trees = self.store.resolved_row_trees_without_source(self.graph)?;
-        Ok(trees.flat_map(|tree| match tree.and_then(|tree| self.count_tree(&tree)) {
+        let present = trees.map(|tree| tree.map(|tree| ComparedRow::Present(Box::new(tree))));
+        let departed = self.store.departed_tasks()?.map(|task| task.map(ComparedRow::Departed));
+        Ok(present.chain(departed).flat_map(|row| match row.and_then(|row| self.count_row(row)) {
             Ok(changes) => changes.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
         }))
@@ -75,20 +87,60 @@ impl<'a> ChangeCounts<'a> {
         Ok(of_input.chain(self.changes()?.map(|row_change| Ok(row_change?.change))))
     }
 
+    fn count_row(&mut self, row: ComparedRow) -> Result<Vec<RowChange>> {
+        match row {
+            ComparedRow::Present(tree) => self.count_tree(&tree),
+            ComparedRow::Departed(task) => Ok(self.count_departed(task).into_iter().collect()),
+        }
+    }
+
     fn count_tree(&mut self, tree: &RowTree) -> Result<Vec<RowChange>> {
+        let has_unused_task = |node: &Arc<ActionNode>| {
+            let used = tree.steps(node).iter().filter(|step| step.task.is_some());
+            tree.stored_tasks(node.id).count() > used.count()
+        };
+        let mut previous = None;
+        if self.by_action.iter().any(|(node, _)| has_unused_task(node)) {
+            previous = Some(self.store.previous_row_tree(self.graph, tree)?);
+        }
         let mut row_changes = Vec::new();
         for (node, counts) in &mut self.by_action {
             let mut changes = Vec::new();
             counts.add_row_tree(self.store, tree, node, &mut changes)?;
+            if let Some(previous) = &previous {
+                counts.add_removed(previous, tree, node, &mut changes);
+            }
             for change in changes {
-                row_changes.push(RowChange { row: tree.row.guid, action_id: node.id, change });
+                let path = change.path.clone();
+                let row = Some(tree.row.guid);
+                row_changes.push(RowChange { row, path, action_id: node.id, change });
             }
         }
         Ok(row_changes)
     }
 
+    fn count_departed(&mut self, task: DepartedTask) -> Option<RowChange> {
+        let (node, counts) =
+            self.by_action.iter_mut().find(|(node, _)| node.name == task.action)?;
+        let change = RecordChange::from_departed_task(task)?;
+        counts.removed += 1;
+        Some(RowChange { row: None, path: None, action_id: node.id, change })
+    }
+
     /// A table of the counts, with the fields that changed most often.
     pub fn summary(&self) -> String {
+        let mut columns: Vec<CountColumn> = vec![
+            ("changed", |counts| counts.changed),
+            ("same", |counts| counts.same),
+            ("new", |counts| counts.new),
+        ];
+        let rarer_columns: [CountColumn; 2] =
+            [("removed", |counts| counts.removed), ("not done yet", |counts| counts.waiting)];
+        for (heading, count) in rarer_columns {
+            if self.by_action.iter().any(|(_, counts)| count(counts) > 0) {
+                columns.push((heading, count));
+            }
+        }
         let mut rows = Vec::new();
         for (node, counts) in &self.by_action {
             let mut fields: Vec<_> = counts.fields.iter().collect();
@@ -99,11 +151,14 @@ impl<'a> ChangeCounts<'a> {
                 .map(|(name, count)| format!("{name} ({})", number(**count)))
                 .collect();
             let mut row = vec![node.name.clone()];
-            row.extend([counts.changed, counts.same, counts.new].map(number));
+            row.extend(columns.iter().map(|(_, count)| number(count(counts))));
             row.push(fields.join(", "));
             rows.push(row);
         }
-        let table = table(&["action", "changed", "same", "new", "fields"], &rows);
+        let mut header = vec!["action"];
+        header.extend(columns.iter().map(|(heading, _)| heading));
+        header.push("fields");
+        let table = table(&header, &rows);
         let InputChangeCounts { changed, added, removed } = self.input_counts;
         if changed + added + removed == 0 {
             return table;
@@ -116,7 +171,10 @@ impl<'a> ChangeCounts<'a> {
 /// A changed output, with the input row that it comes from.
 #[derive(serde::Serialize)]
 pub struct RowChange {
-    pub row: uuid::Uuid,
+    /// This is `None` if the row has left the run.
+    pub row: Option<uuid::Uuid>,
+    /// The record's path below that row, unless the record is gone.
+    pub path: Option<String>,
     #[serde(skip)]
     pub action_id: agac_workflow::plan::ActionId,
     pub change: RecordChange,

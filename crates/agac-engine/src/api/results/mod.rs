@@ -21,5 +21,5 @@ pub use self::export::{ExportFormat, RecordExport, RecordQuery};
 pub use self::lineage::RecordIdPrefix;
 pub use self::page::{DEFAULT_PAGE_SIZE, RecordPage};
 pub use self::status::StatusReport;
-pub use self::stored::{StoredResults, not_run_note};
+pub use self::stored::{CurrentWorkflow, StoredResults, not_run_note};
 pub use self::usage::{UsageQuery, UsageReport};

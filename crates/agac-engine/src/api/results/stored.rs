@@ -27,11 +27,11 @@ impl StoredResults {
 
 /// The workflow as it is now, with which stored results were compared.
 #[derive(Default)]
-pub(super) struct CurrentWorkflow {
+pub struct CurrentWorkflow {
     /// The plan. It is `None` for a stepped run and for a workflow that does not pass its checks.
     pub(super) plan: Option<Arc<Plan>>,
     /// Why results may be outdated although they are not marked so.
-    pub(super) doubt: Option<String>,
+    pub doubt: Option<String>,
 }
 
 /// Returns the note to show for a workflow that has no results.
@@ -59,7 +59,7 @@ impl ProjectApi {
     }
 
     /// The results with the outdated ones marked, and the workflow that they were compared with.
-    pub(super) fn compare_results(&self, name: &str) -> Result<(StoredResults, CurrentWorkflow)> {
+    pub fn compare_results(&self, name: &str) -> Result<(StoredResults, CurrentWorkflow)> {
         let results = self.results_of_last_run(name)?;
         // The finished work of a stepped run stays valid even if the workflow is edited.
         if results.graph.nodes.iter().any(|node| node.keeps_results()) {

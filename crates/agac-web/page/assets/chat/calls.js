@@ -2,10 +2,9 @@
 
 import { h, setChildren } from "../dom.js";
 import { icon } from "../icons.js";
-import { fieldList } from "../widgets.js";
-import { revealInvisible } from "./prompts.js";
+import { revealInvisible, valueView } from "../values.js";
 
-/** @typedef {{text: string, is_error: boolean}} ToolResult */
+/** @typedef {{name: string, text: string, is_error: boolean}} ToolResult */
 
 /** The arguments that say most about a call, which its line shows. */
 const SUMMARY_ARGUMENTS = ["command", "operation", "path", "target", "node", "id", "query", "question", "thought"];
@@ -39,6 +38,9 @@ function summarize(args) {
 function resultStyle(result) {
   if (!result) return { tone: "quiet", label: "stopped", iconName: "stop" };
   if (result.is_error) return { tone: "bad", label: "failed", iconName: "cross" };
+  // A command's result starts with its exit code.
+  const exitCode = result.name === "bash" ? /^exit code: (.*)/.exec(result.text)?.[1] : undefined;
+  if (exitCode !== undefined && exitCode !== "0") return { tone: "bad", label: `exit code ${exitCode}`, iconName: "cross" };
   return { tone: "good", label: "done", iconName: "check" };
 }
 
@@ -47,7 +49,7 @@ export function toolCallView(call) {
   const args = parseArguments(call.arguments);
   const state = h("span", { class: "state busy", role: "img", "aria-label": "running" }, icon("clock"));
   const summary = h("summary", {}, state, h("b", {}, call.name), h("span", { class: "gist" }, revealInvisible(summarize(args))));
-  const details = h("details", {}, summary, fieldList(args));
+  const details = h("details", {}, summary, valueView(args));
   return {
     element: h("div", { class: "tool" }, details),
     /** @param {ToolResult | null} result This is null if the work stopped before the call ended. */

@@ -1,7 +1,7 @@
 // The assistant's panel, with the button that opens it. It holds the open chat's transcript, the
 // form for the next message, and the list of chats. Each browser tab remembers its own open chat.
 
-import { getJson, poll, postJson } from "../api.js";
+import { getJson, hasStatus, NOT_FOUND, poll, postJson } from "../api.js";
 import { h, redrawIfChanged, setChildren } from "../dom.js";
 import { icon } from "../icons.js";
 import { button, errorNotice } from "../widgets.js";
@@ -13,7 +13,7 @@ import { Transcript } from "./transcript.js";
 const NARROW_SCREEN = matchMedia("(width < 820px)");
 /** The log stops scrolling automatically once the user is further than this from its end. */
 const NEAR_END_PIXELS = 40;
-const WATCHED_POLL_MS = 4000;
+const WATCHED_POLL_MS = 2500;
 const UNWATCHED_POLL_MS = 15_000;
 // These are keys in `sessionStorage`.
 const IS_OPEN_KEY = "chat open";
@@ -25,11 +25,6 @@ const SESSION_ID_KEY = "chat";
  */
 function placeholder(title, advice) {
   return h("div", { class: "empty" }, icon("chat"), h("h2", {}, title), h("p", {}, advice));
-}
-
-/** @param {ChatItem} item */
-function mayHaveChangedFiles(item) {
-  return item.type === "result" && (item.name === "bash" || (item.name === "patch" && !item.is_error));
 }
 
 export class ChatPanel {
@@ -72,7 +67,11 @@ export class ChatPanel {
   /** @param {ChatHost} host */
   constructor(host) {
     this.host = host;
-    this.composer = new Composer(host, (message) => this.send(message), () => this.stop());
+    this.composer = new Composer(host, {
+      send: (message) => this.send(message),
+      stop: () => this.control("cancel"),
+      turnOnSafeMode: () => this.control("safe-mode"),
+    });
     const close = button("cross", "", () => this.setOpen(false), { "aria-label": "Close the assistant" });
     this.element = h(
       "section",
@@ -86,18 +85,16 @@ export class ChatPanel {
       this.composer.element,
     );
     this.listError.element.classList.add("echo");
-    this.captureKeys();
+    this.closeOnEscape();
     this.keepLogAtEnd();
     NARROW_SCREEN.addEventListener("change", () => this.placeSessionList());
-    this.openSession(sessionStorage.getItem(SESSION_ID_KEY));
+    this.openSession(sessionStorage.getItem(SESSION_ID_KEY) || null);
     this.pollNow = poll(new AbortController().signal, () => this.reloadOptionsAndList(), this.listError.show);
   }
 
-  captureKeys() {
+  closeOnEscape() {
     for (const part of [this.element, this.list.element]) {
       part.addEventListener("keydown", (event) => {
-        // The view's own shortcuts, which decide reviews, must not get what is typed here.
-        event.stopPropagation();
         if (event.key === "Escape" && !event.isComposing) this.setOpen(false);
       });
     }
@@ -196,6 +193,7 @@ export class ChatPanel {
     this.requestError.show(null);
     this.sessionError.show(null);
     this.composer.setBusy(false);
+    this.composer.setSession(id, {});
     // A screen reader should not read out the whole history.
     this.content.ariaLive = "off";
     if (id) {
@@ -210,16 +208,19 @@ export class ChatPanel {
   /** @param {string} id */
   showTranscript(id) {
     const { signal } = this.sessionLifetime;
-    const transcript = new Transcript(id, signal, (item) => this.reactTo(item));
+    const transcript = new Transcript(id, signal, {
+      onSubAgentItem: (item) => this.reactTo(item),
+      retry: ({ text, attachments }) => this.composer.send({ id: crypto.randomUUID(), text, attachments }),
+    });
     this.pollSessionNow = followSession(id, signal, {
       onItem: (item) => {
         transcript.addItem(item);
+        if (item.type === "user") this.composer.setSession(id, { model: item.model, soul: item.soul });
         if (item.type === "done") this.mayNavigate = false;
         this.reactTo(item);
       },
       showError: (error) => {
-        const isDeleted = error instanceof Error && error.cause === 404;
-        if (isDeleted) this.openSession(null);
+        if (hasStatus(error, NOT_FOUND)) this.openSession(null);
         else this.sessionError.show(error);
       },
       isWatched: () => this.isWatched,
@@ -238,7 +239,6 @@ export class ChatPanel {
     if (item.type === "status") this.setStatus(item);
     if (!this.isLoaded) return;
     if (item.type === "navigate" && this.mayNavigate) this.host.navigateTo(item.path);
-    if (mayHaveChangedFiles(item)) this.host.reloadWorkflows();
     this.draw();
   }
 
@@ -248,7 +248,7 @@ export class ChatPanel {
     this.summary = summary;
     this.isLoaded = true;
     this.content.ariaLive = "polite";
-    this.composer.setBusy(summary.working);
+    this.composer.setBusy(summary.working, summary.skips_approval);
   }
 
   /**
@@ -260,7 +260,9 @@ export class ChatPanel {
       if (!this.sessionId) {
         const id = crypto.randomUUID();
         await postJson(SESSIONS_ROUTE, { id });
+        const { choices } = this.composer;
         this.openSession(id);
+        this.composer.setSession(id, choices);
         this.isLoaded = true;
       }
       this.mayNavigate = true;
@@ -275,8 +277,9 @@ export class ChatPanel {
     }
   }
 
-  stop() {
-    if (this.sessionId) postJson(`${SESSIONS_ROUTE}/${this.sessionId}/cancel`).then(this.pollSessionNow, this.requestError.show);
+  /** @param {"cancel" | "safe-mode"} route What to do to the work that is under way. */
+  async control(route) {
+    if (this.sessionId) await postJson(`${SESSIONS_ROUTE}/${this.sessionId}/${route}`).then(this.pollSessionNow, this.requestError.show);
   }
 
   /** @param {ChatSummary} session */
@@ -333,11 +336,18 @@ export class ChatPanel {
     this.cost.textContent = summary ? formatSessionCost(summary) : "";
     this.cost.title = summary ? formatSessionTokens(summary) : "";
 
-    const needsAnswer = this.content.querySelector(".pending") !== null;
+    const modelNames = new Map(this.options?.models);
+    for (const label of this.content.querySelectorAll("small[data-model]")) {
+      const id = label.getAttribute("data-model") ?? "";
+      redrawIfChanged(label, modelNames.get(id), () => modelNames.get(id) ?? id);
+    }
+
     let activity = "";
-    if (needsAnswer) activity = "Waiting for you";
-    else if (summary?.working) activity = "Working…";
+    if (summary?.awaits_user) activity = "Waiting for you";
+    else if (summary?.working) activity = summary.stall ?? "Working…";
     redrawIfChanged(this.activity, activity, () => activity);
+    this.activity.className = summary?.stall ? "activity notice warn" : "activity";
+    const needsAnswer = this.sessions.some((session) => session.awaits_user);
     this.launcher.ariaExpanded = String(this.isOpen);
     this.launcher.classList.toggle("working", this.isAnySessionWorking);
     redrawIfChanged(this.launcher, needsAnswer, () => [icon("chat"), h("span", {}, needsAnswer ? "Assistant needs you" : "Assistant")]);

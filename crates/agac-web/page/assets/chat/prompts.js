@@ -3,6 +3,7 @@
 
 import { h, setChildren } from "../dom.js";
 import { icon } from "../icons.js";
+import { revealInvisible } from "../values.js";
 import { badge, button, errorNotice } from "../widgets.js";
 
 /** @typedef {(response: object) => Promise<unknown>} Respond */
@@ -14,26 +15,8 @@ import { badge, button, errorNotice } from "../widgets.js";
  *   answer, which is null if the work ended without one.
  */
 
-/** Matches a control character, an unusual blank, or a character that reorders text or takes no room. */
-const INVISIBLE_CHARACTER = /((?![ \n\t])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])/u;
-
 /** An approval is disabled at first, since it may appear under the second click of a double click. */
 const APPROVAL_DELAY_MS = 500;
-
-/** @param {string} character */
-function codePointMark(character) {
-  const hex = character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0");
-  return h("mark", { title: "A character that would not show" }, `U+${hex}`);
-}
-
-/**
- * Replaces each invisible character with its code point, so that nothing can hide in `text`.
- * @param {string} text
- */
-export function revealInvisible(text) {
-  // `split` puts the captured characters at the odd indexes.
-  return text.split(INVISIBLE_CHARACTER).map((part, index) => (index % 2 === 1 ? codePointMark(part) : part));
-}
 
 /** @param {string} line */
 function diffLineTag(line) {
@@ -108,14 +91,20 @@ export function approvalView(approval, respond) {
   }, APPROVAL_DELAY_MS);
 
   const title = approvalTitle(approval);
+  // The heading stays in view while a long command or diff scrolls by.
+  const heading = h(
+    "header",
+    {},
+    h("h2", {}, icon("shield"), title),
+    path && h("small", {}, h("code", { class: "exact" }, revealInvisible(path))),
+    h("small", {}, "It asks because ", revealInvisible(reason), "."),
+  );
   const element = h(
     "section",
     { class: "prompt pending", "aria-label": title },
-    h("h2", {}, icon("shield"), title),
-    h("small", {}, "It asks because ", revealInvisible(reason), "."),
+    heading,
     command && h("pre", { class: "exact" }, revealInvisible(command)),
     directory && h("small", {}, "in ", h("code", { class: "exact" }, revealInvisible(directory))),
-    path && h("small", {}, h("code", { class: "exact" }, revealInvisible(path))),
     diff && diffView(diff),
     footer.elements,
   );

@@ -14,6 +14,12 @@ export function formatSessionTokens({ input_tokens, output_tokens }) {
   return `${formatNumber(input_tokens)} tokens in, ${formatNumber(output_tokens)} out`;
 }
 
+/** @param {ChatSummary} session */
+function workNote({ working, awaits_user }) {
+  if (awaits_user) return h("b", { class: "warn needs-you" }, "needs you · ");
+  return working && "working · ";
+}
+
 /**
  * @param {(id: string | null) => unknown} onOpen Gets null for a new chat.
  * @param {(session: ChatSummary) => unknown} onDelete
@@ -33,7 +39,7 @@ export function sessionList(onOpen, onDelete) {
       "button",
       { type: "button", class: "open", title: `${title}\n${formatTime(session.updated_at)}`, onclick: () => onOpen(session.id) },
       h("span", {}, title),
-      h("small", {}, session.working && "working · ", formatSessionCost(session)),
+      h("small", {}, workNote(session), formatSessionCost(session)),
     );
     const remove = button("trash", "", () => onDelete(session), { "aria-label": `Delete ${title}`, title: "Delete" });
     return h("li", { "aria-current": session.id === currentId && "true" }, open, remove);

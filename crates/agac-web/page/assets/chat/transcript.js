@@ -4,12 +4,19 @@
 import { postJson } from "../api.js";
 import { h, setChildren } from "../dom.js";
 import { icon } from "../icons.js";
-import { badge, errorNotice } from "../widgets.js";
+import { userText } from "../values.js";
+import { badge, button, errorNotice } from "../widgets.js";
 import { attachmentName } from "./attachments.js";
 import { toolCallView } from "./calls.js";
 import { followSession, SESSIONS_ROUTE } from "./feed.js";
 import { externalLink, renderMarkdown } from "./markdown.js";
 import { approvalView, questionView } from "./prompts.js";
+
+/**
+ * @typedef {object} TranscriptHost
+ * @property {(item: ChatItem) => void} onSubAgentItem
+ * @property {(message: SentMessage) => unknown} [retry] Sends a message again. A sub-agent has none.
+ */
 
 /** @param {Node | string} text */
 function thinkingDetails(text) {
@@ -27,7 +34,7 @@ function speakerLabel(text) {
 /** @param {{text: string, attachments: Attachment[]}} message */
 function userMessage({ text, attachments }) {
   const attached = attachments?.length > 0 && h("small", {}, icon("clip"), attachments.map(attachmentName).join(", "));
-  return h("div", { class: "said" }, speakerLabel("You: "), h("p", {}, text), attached);
+  return h("div", { class: "said" }, speakerLabel("You: "), h("p", {}, userText(text)), attached);
 }
 
 /** @param {{error: string | null, stopped: boolean}} done */
@@ -76,6 +83,13 @@ export class Transcript {
   pendingCalls = new Map();
   /** @type {Map<string, import("./prompts.js").PromptView>} The prompts without an answer yet, by id. */
   pendingPrompts = new Map();
+  /** @type {SentMessage | null} The message that is being worked on, or was last. */
+  message = null;
+  /** Whether the model has said or done anything about that message. */
+  hasReply = false;
+  /** Whether its latest reply had neither text nor a call. */
+  isLastReplyEmpty = false;
+  retryRow = h("div", { class: "row" });
   entries = h("div", { class: "entries" });
   draft = new DraftReply();
   element = h("div", { class: "entries" }, this.entries, this.draft.element);
@@ -83,19 +97,19 @@ export class Transcript {
   /**
    * @param {string} sessionId
    * @param {AbortSignal} signal
-   * @param {(item: ChatItem) => void} onSubAgentItem
+   * @param {TranscriptHost} host
    */
-  constructor(sessionId, signal, onSubAgentItem) {
+  constructor(sessionId, signal, host) {
     this.sessionId = sessionId;
     this.signal = signal;
-    this.onSubAgentItem = onSubAgentItem;
+    this.host = host;
   }
 
   /** @param {ChatItem} item */
   addItem(item) {
     switch (item.type) {
       case "user":
-        this.entries.append(userMessage(item));
+        this.addMessage(item);
         break;
       case "draft":
         this.draft.replace(item);
@@ -124,15 +138,42 @@ export class Transcript {
         break;
       }
       case "done":
-        this.abandonPending();
-        if (item.error) this.entries.append(h("p", { class: "notice bad" }, item.error));
-        else if (item.stopped) this.entries.append(h("small", {}, "Stopped."));
+        this.addEnding(item);
     }
+  }
+
+  /** @param {SentMessage} message */
+  addMessage(message) {
+    this.message = message;
+    this.hasReply = false;
+    this.isLastReplyEmpty = false;
+    this.retryRow.remove();
+    this.entries.append(userMessage(message));
+  }
+
+  /** @param {{error: string | null, stopped: boolean}} done */
+  addEnding({ error, stopped }) {
+    this.abandonPending();
+    if (error) this.entries.append(h("p", { class: "notice bad" }, error));
+    else if (stopped) this.entries.append(h("small", {}, "Stopped."));
+    else if (this.isLastReplyEmpty) this.entries.append(h("p", { class: "notice warn" }, "The model's reply was empty."));
+    else return;
+    const { message, host: { retry } } = this;
+    if (!message || !retry) return;
+    const note = !this.hasReply && h("small", {}, "Unless you retry, the model will not see this message again.");
+    setChildren(this.retryRow, button("retry", "Retry", () => retry(message)), note);
+    this.entries.append(this.retryRow);
   }
 
   /** @param {ChatReply} reply */
   addReply({ markdown, thinking, calls = [], sources = [] }) {
     this.draft.clear();
+    this.isLastReplyEmpty = markdown.length === 0 && calls.length === 0;
+    if (this.message && !this.hasReply && !this.isLastReplyEmpty) {
+      // The panel puts the model's name in place of its id.
+      this.entries.append(h("small", { "data-model": this.message.model }, this.message.model));
+    }
+    this.hasReply ||= !this.isLastReplyEmpty;
     if (thinking) this.entries.append(thinkingDetails(thinking));
     if (markdown.length > 0) {
       this.entries.append(h("div", { class: "reply" }, speakerLabel("Assistant: "), markdown.map(renderMarkdown)));
@@ -174,7 +215,7 @@ export class Transcript {
   subAgentView(sessionId, task) {
     const following = new AbortController();
     const signal = AbortSignal.any([this.signal, following.signal]);
-    const transcript = new Transcript(sessionId, signal, this.onSubAgentItem);
+    const transcript = new Transcript(sessionId, signal, { onSubAgentItem: this.host.onSubAgentItem });
     const status = h("span", {}, badge("running"));
     const loadError = errorNotice();
     const summary = h("summary", {}, icon("agent"), h("span", { class: "gist", title: task }, task), status);
@@ -182,7 +223,7 @@ export class Transcript {
     const onItem = (/** @type {ChatItem} */ item) => {
       // The sub-agent's only message is its task, which the summary shows.
       if (item.type !== "user") transcript.addItem(item);
-      if (item.type !== "status") this.onSubAgentItem(item);
+      if (item.type !== "status") this.host.onSubAgentItem(item);
       if (transcript.pendingPrompts.size > 0) element.open = true;
       if (item.type === "done") {
         setChildren(status, badge(finalStatus(item)));

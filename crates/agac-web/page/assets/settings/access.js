@@ -4,7 +4,7 @@
 import { h } from "../dom.js";
 import { formatTime } from "../format.js";
 import { button, card, errorNotice } from "../widgets.js";
-import { ID_PATTERN, inputField, labelled, openDialog, rowButtons, rowList, selectInput, titleWithNote } from "./forms.js";
+import { ID_PATTERN, inputField, labelled, MAX_TIMEOUT_SECONDS, openDialog, rowButtons, rowList, selectInput, titleWithNote } from "./forms.js";
 
 /** @type {Pair[]} */
 const ROLES = [
@@ -34,12 +34,12 @@ function openNodeDialog(context, node) {
       required: !node,
       hint: node ? "Leave this empty to keep it; a new URL needs it again." : "Made on that node's settings page, under Users.",
     }),
-    inputField("Timeout in seconds", "timeout", node?.timeout ?? DEFAULT_NODE_TIMEOUT_SECONDS, { type: "number", min: 1, required: true }),
+    inputField("Timeout in seconds", "timeout", node?.timeout ?? DEFAULT_NODE_TIMEOUT_SECONDS, { type: "number", min: 1, max: MAX_TIMEOUT_SECONDS, required: true }),
   ];
   openDialog(node ? `Edit ${node.name}` : "Add a node", body, async (values) => {
     const name = values.text("name");
     if (!node && context.settings.nodes.some((other) => other.name === name)) throw new Error("Another node has that name.");
-    await context.save("node", { name, url: values.text("url"), token: values.text("token") ?? "", timeout: values.number("timeout") });
+    await context.save("node", { name, url: values.text("url"), token: values.text("token") ?? "", timeout: values.number("timeout") }, node?.version);
   });
 }
 
@@ -47,7 +47,7 @@ function openNodeDialog(context, node) {
 export function nodesCard(context) {
   const row = (/** @type {RemoteNode} */ node) => [
     titleWithNote(node.name, `${node.url} · ${node.timeout} s`),
-    rowButtons(node.name, () => openNodeDialog(context, node), () => context.trySave("node/remove", { id: node.name })),
+    rowButtons(node.name, () => openNodeDialog(context, node), () => context.trySave("node/remove", { id: node.name }, node.version)),
   ];
   return card(
     ["Remote nodes", button("plus", "Add a node", () => openNodeDialog(context))],
@@ -74,7 +74,7 @@ function openUserDialog(context, account) {
   openDialog(account ? `Edit ${account.name}` : "Add a user", body, async (values) => {
     const name = values.text("name");
     if (!account && context.settings.users.some((other) => other.name === name)) throw new Error("Another user has that name.");
-    await context.save("user", { name, role: values.text("role"), password: values.raw("password") });
+    await context.save("user", { name, role: values.text("role"), password: values.raw("password") }, account?.version);
   });
 }
 
@@ -97,9 +97,7 @@ async function addToken(context, user) {
  * @param {Account["tokens"][number]} token
  */
 function tokenChip(context, user, { id, created_at }) {
-  const revoke = () => {
-    if (confirm(`Revoke the token ${id}?`)) context.trySave("token/remove", { user, id });
-  };
+  const revoke = () => confirm(`Revoke the token ${id}?`) && context.trySave("token/remove", { user, id });
   return h(
     "span",
     { class: "chip", title: `Made ${formatTime(created_at)}` },
@@ -119,7 +117,7 @@ export function usersCard(context) {
     return [
       titleWithNote(name, role),
       h("div", { class: "row" }, tokens.map((token) => tokenChip(context, name, token)), newToken),
-      rowButtons(name, () => openUserDialog(context, account), () => context.trySave("user/remove", { id: name })),
+      rowButtons(name, () => openUserDialog(context, account), () => context.trySave("user/remove", { id: name }, account.version)),
     ];
   }
 

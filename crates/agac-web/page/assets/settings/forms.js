@@ -1,6 +1,8 @@
 // The components that the settings page is made of: fields, switches, forms, dialogs and lists.
 
-import { h } from "../dom.js";
+import { CONFLICT, hasStatus } from "../api.js";
+import { h, setChildren } from "../dom.js";
+import { hasUnsaved, mayDiscard, setUnsaved } from "../unsaved.js";
 import { button, errorNotice, optionElements } from "../widgets.js";
 
 /** @typedef {import("../dom.js").Child} Child */
@@ -9,6 +11,7 @@ import { button, errorNotice, optionElements } from "../widgets.js";
 
 /** The `pattern` of an input for an id, which matches the server's rule. */
 export const ID_PATTERN = "[a-z0-9\\-]{1,128}";
+export const MAX_TIMEOUT_SECONDS = 86_400;
 
 /** Reads the values of a submitted form by the names of its controls. */
 export class FormValues {
@@ -82,48 +85,110 @@ export function selectInput(name, options, selected) {
 }
 
 /**
- * Builds a switch that is saved at once, and flips back if `save` returns false.
- * @param {Child} label
- * @param {boolean} checked
- * @param {(isOn: boolean) => Promise<boolean>} save
- * @param {Attributes} attributes
+ * Builds a switch that follows a setting and is saved at once. It flips back if that fails.
+ * @param {SettingsContext} context
+ * @param {object} options
+ * @param {Child} options.label
+ * @param {(settings: Settings) => boolean} options.isOn
+ * @param {(isOn: boolean) => Promise<unknown>} options.save
+ * @param {Attributes} [options.attributes]
  */
-export function toggleSwitch(label, checked, save, attributes = {}) {
-  const input = h("input", { type: "checkbox", role: "switch", checked, ...attributes });
+export function toggleSwitch(context, { label, isOn, save, attributes }) {
+  const input = h("input", { type: "checkbox", role: "switch", ...attributes });
+  let savesUnderWay = 0;
+  const update = () => {
+    if (savesUnderWay === 0) input.checked = isOn(context.settings);
+  };
   input.addEventListener("change", async () => {
-    const isSaved = await save(input.checked);
-    if (!isSaved) input.checked = !input.checked;
+    savesUnderWay += 1;
+    await save(input.checked);
+    savesUnderWay -= 1;
+    update();
   });
+  context.onLoad(update);
   return h("label", { class: "toggle" }, input, label && h("span", {}, label));
+}
+
+/**
+ * Throws if a required field holds only spaces, which the browser's own check lets through.
+ * @param {HTMLFormElement} form
+ */
+function checkNoneBlank(form) {
+  const blank = [...form.querySelectorAll("input")].find((input) => input.required && input.value.trim() === "");
+  if (!blank) return;
+  blank.focus();
+  throw new Error(`Fill in “${blank.ariaLabel ?? blank.labels?.[0]?.textContent}”.`);
 }
 
 /**
  * Builds a form that says whether it was saved, or why not.
  * @param {Child} body
  * @param {SaveForm} save
- * @param {{submitLabel?: string, otherButtons?: Child}} options
+ * @param {object} options
+ * @param {() => void} options.discard Drops the form's changes, for what someone else has saved.
+ * @param {string} [options.submitLabel]
+ * @param {Child} [options.otherButtons]
  */
-export function settingsForm(body, save, { submitLabel = "Save", otherButtons } = {}) {
+function settingsForm(body, save, { discard, submitLabel = "Save", otherButtons }) {
   const saveError = errorNotice();
   const status = h("small", { role: "status" });
-  const footer = h("div", { class: "row" }, h("button", { class: "primary" }, submitLabel), otherButtons, status);
-  const form = h("form", { class: "stack", oninput: () => status.replaceChildren() }, body, saveError.element, footer);
+  const discardButton = button("undo", "Drop my changes, and load the saved ones", discard, { hidden: true });
+  const footer = h("div", { class: "row" }, h("button", { class: "primary" }, submitLabel), otherButtons, discardButton, status);
+  const form = h("form", { class: "stack" }, body, saveError.element, footer);
   let isSaving = false;
+  let isEditedSinceSubmit = false;
+  form.addEventListener("input", () => {
+    isEditedSinceSubmit = true;
+    setUnsaved(form, true);
+    status.replaceChildren();
+  });
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (isSaving) return;
     isSaving = true;
+    isEditedSinceSubmit = false;
     status.replaceChildren();
     saveError.show(null);
     try {
+      checkNoneBlank(form);
       await save(new FormValues(form));
-      status.append("Saved.");
+      setUnsaved(form, isEditedSinceSubmit);
+      if (!isEditedSinceSubmit) status.append("Saved.");
     } catch (error) {
       saveError.show(error);
+      discardButton.hidden = !hasStatus(error, CONFLICT);
     }
     isSaving = false;
   });
   return form;
+}
+
+/**
+ * Builds the form for a part of the config that is saved as a whole. It follows what others save
+ * until the user edits it, and is then saved only if that part is still as it was.
+ * @param {SettingsContext} context
+ * @param {keyof Settings["versions"]} section
+ * @param {() => {body: Child, readChanges: (values: FormValues) => object, below?: Child}} build
+ */
+export function sectionForm(context, section, build) {
+  const element = h("div", { class: "stack" });
+  /** @type {string | null | undefined} The version that the form was filled from. */
+  let seen;
+
+  function draw() {
+    seen = context.settings.versions[section];
+    const { body, readChanges, below } = build();
+    const save = async (/** @type {FormValues} */ values) => {
+      await context.save("config", readChanges(values), seen);
+      seen = context.settings.versions[section];
+    };
+    setChildren(element, settingsForm(body, save, { discard: draw }), below);
+  }
+
+  context.onLoad(() => {
+    if (seen !== context.settings.versions[section] && !hasUnsaved(element)) draw();
+  });
+  return element;
 }
 
 /**
@@ -134,13 +199,27 @@ export function settingsForm(body, save, { submitLabel = "Save", otherButtons } 
  */
 export function openDialog(title, body, save) {
   const dialog = h("dialog", { class: "settings", "aria-label": title }, h("h2", {}, title));
+  const close = () => dialog.close();
+  const closeIfUnwanted = () => {
+    if (mayDiscard(dialog)) close();
+  };
   dialog.addEventListener("close", () => dialog.remove());
+  // The key itself is stopped, since a browser does not let a page refuse a second `cancel`.
+  dialog.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape" || event.isComposing) return;
+    event.preventDefault();
+    closeIfUnwanted();
+  });
+  dialog.addEventListener("cancel", (event) => {
+    event.preventDefault();
+    closeIfUnwanted();
+  });
   const saveAndClose = async (/** @type {FormValues} */ values) => {
     await save?.(values);
-    dialog.close();
+    close();
   };
-  const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
-  dialog.append(settingsForm(body, saveAndClose, save ? { otherButtons: cancel } : { submitLabel: "Done" }));
+  const cancel = h("button", { type: "button", onclick: closeIfUnwanted }, "Cancel");
+  dialog.append(settingsForm(body, saveAndClose, { discard: close, ...(save ? { otherButtons: cancel } : { submitLabel: "Done" }) }));
   document.body.append(dialog);
   dialog.showModal();
 }
@@ -152,9 +231,7 @@ export function openDialog(title, body, save) {
  * @param {(() => unknown) | null} remove This is null if the row cannot be removed.
  */
 export function rowButtons(name, edit, remove) {
-  const confirmAndRemove = () => {
-    if (confirm(`Remove ${name}?`)) remove?.();
-  };
+  const confirmAndRemove = () => confirm(`Remove ${name}?`) && remove?.();
   return h(
     "div",
     { class: "ends" },

@@ -1,8 +1,8 @@
 // The settings cards for the assistant's library, which is Markdown files in the project: souls
 // (which set its persona), skills and memory.
 
-import { getJson } from "../api.js";
-import { h } from "../dom.js";
+import { CONFLICT, getJson, hasStatus } from "../api.js";
+import { h, setChildren } from "../dom.js";
 import { badge, button, card, errorNotice } from "../widgets.js";
 import { ID_PATTERN, inputField, labelled, openDialog, rowButtons, rowList, titleWithNote, toggleSwitch } from "./forms.js";
 
@@ -38,18 +38,37 @@ const KINDS = {
  */
 async function openEntryDialog(context, kind, entry) {
   const { template, idInput, addLabel } = KINDS[kind];
-  /** @type {{text: string}} */
-  const { text } = entry ? await getJson("api/settings/library", { kind, id: entry.id }) : { text: template };
+  /** @type {(id: string) => Promise<{text: string, version: string | null}>} */
+  const load = (id) => getJson("api/settings/library", { kind, id });
+  const opened = entry ? await load(entry.id) : { text: template, version: null };
+  /** The version that the user has been shown, and that saving may replace. */
+  let seen = opened.version;
   const willCopy = entry?.is_built_in && kind !== "memory";
   const hint = willCopy ? "This one is built in. Saving writes a copy into the project, which takes its place." : undefined;
+  const savedElsewhere = h("div", { hidden: true });
   const body = [
     !entry && inputField("Id", "id", "", { required: true, ...idInput }),
-    labelled("Markdown", h("textarea", { name: "text", class: "pattern", rows: 18, spellcheck: "false" }, text), hint),
+    labelled("Markdown", h("textarea", { name: "text", class: "pattern", rows: 18, spellcheck: "false" }, opened.text), hint),
+    savedElsewhere,
   ];
+
+  /** @param {string} id */
+  async function showSavedText(id) {
+    const saved = await load(id).catch(() => ({ text: "", version: null }));
+    seen = saved.version;
+    savedElsewhere.hidden = false;
+    setChildren(savedElsewhere, h("h3", {}, "This is saved now. Copy what you want to keep, since saving again replaces it."), h("pre", {}, saved.text));
+  }
+
   openDialog(entry ? `Edit ${entry.name}` : addLabel, body, async (values) => {
     const id = entry?.id ?? values.text("id");
     if (!entry && context.settings.library[kind].some((other) => other.id === id)) throw new Error("That id is taken.");
-    await context.save("library", { kind, id, text: values.raw("text") });
+    try {
+      await context.save("library", { kind, id, text: values.raw("text") }, seen);
+    } catch (error) {
+      if (entry && hasStatus(error, CONFLICT)) await showSavedText(entry.id);
+      throw error;
+    }
   });
 }
 
@@ -60,16 +79,16 @@ async function openEntryDialog(context, kind, entry) {
  * @param {LibraryEntry} entry
  */
 function activationControl(context, kind, { id, name }) {
-  const { selectedSoulId, enabledSkills } = context.settings.config;
   switch (kind) {
     case "soul": {
-      const isDefault = id === (selectedSoulId ?? "default");
+      const isDefault = id === (context.settings.config.selectedSoulId ?? "default");
       const attributes = { class: "star", "aria-pressed": String(isDefault), "aria-label": `${name} is the default` };
       return button("star", "", () => context.trySave("config", { selectedSoulId: id }), attributes);
     }
     case "skill": {
       const save = (/** @type {boolean} */ enabled) => context.trySave("skill", { id, enabled });
-      return toggleSwitch(null, enabledSkills.includes(id), save, { "aria-label": `Use ${name}` });
+      const isOn = (/** @type {Settings} */ { config }) => config.enabledSkills.includes(id);
+      return toggleSwitch(context, { label: null, isOn, save, attributes: { "aria-label": `Use ${name}` } });
     }
     case "memory":
       return null;
@@ -89,7 +108,7 @@ export function libraryCard(context, kind) {
     const name = entry.name || entry.id;
     const heading = [name, entry.is_built_in && badge(kind === "memory" ? "empty" : "built in"), entry.problem && badge("unreadable")];
     const edit = () => openEntryDialog(context, kind, entry).catch(loadError.show);
-    const remove = () => context.trySave("library/remove", { kind, id: entry.id });
+    const remove = () => context.trySave("library/remove", { kind, id: entry.id }, entry.version);
     return [
       activationControl(context, kind, entry),
       titleWithNote(heading, entry.problem ?? entry.description),

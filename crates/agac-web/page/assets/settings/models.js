@@ -1,16 +1,18 @@
 // The settings cards for the models that the assistant may use, and for their providers' web search.
 
 import { h, setChildren } from "../dom.js";
-import { formatMoney } from "../format.js";
+import { formatPrice } from "../format.js";
+import { mayDiscard, setUnsaved } from "../unsaved.js";
 import { button, card, select } from "../widgets.js";
 import {
-  checkboxField, ID_PATTERN, inputField, labelled, openDialog, rowButtons, rowList, selectInput, settingsForm, titleWithNote,
+  checkboxField, ID_PATTERN, inputField, labelled, MAX_TIMEOUT_SECONDS, openDialog, rowButtons, rowList, sectionForm, selectInput,
+  titleWithNote,
 } from "./forms.js";
 
 /** @typedef {import("./forms.js").FormValues} FormValues */
 
 const LOCATION_FIELDS = [["city", "City"], ["region", "Region"], ["country", "Country code"], ["timezone", "Time zone"]];
-const COUNT_INPUT = { type: "number", min: 1 };
+const COUNT_INPUT = { type: "number", min: 1, max: 1e9 };
 const PRICE_INPUT = { type: "number", min: 0, step: "any", placeholder: "The list price, if it is known", hint: "Dollars per million tokens" };
 
 /**
@@ -32,10 +34,16 @@ function modelFields(model, { providers, isNew }) {
     inputField("Or the key's variable", "apiKeyVariable", model.apiKeyVariable, { hint: "With neither, the provider's usual variable is read." }),
     inputField("Base URL", "baseUrl", model.baseUrl, { type: "url", hint: "Needed for local, an OpenAI-compatible server" }),
     checkboxField("Supports thinking", "supportsThinking", model.supportsThinking),
-    inputField("Context window", "contextWindow", model.contextWindow, COUNT_INPUT),
+    inputField("Context window", "contextWindow", model.contextWindow, { ...COUNT_INPUT, hint: "In tokens. Older messages are left out to fit it." }),
     inputField("Max output tokens", "maxOutputTokens", model.maxOutputTokens, COUNT_INPUT),
     inputField("Input price", "inputPrice", model.inputPrice, PRICE_INPUT),
     inputField("Output price", "outputPrice", model.outputPrice, PRICE_INPUT),
+    inputField("Timeout in seconds", "timeout", model.timeout, {
+      ...COUNT_INPUT,
+      max: MAX_TIMEOUT_SECONDS,
+      placeholder: "600",
+      hint: "How long the server may stay silent, or refuse with a rate limit",
+    }),
     model.hasKey && checkboxField("Remove the stored key", "forget"),
   ];
 }
@@ -53,6 +61,7 @@ function readModel(values) {
     maxOutputTokens: values.number("maxOutputTokens"),
     inputPrice: values.number("inputPrice"),
     outputPrice: values.number("outputPrice"),
+    timeout: values.number("timeout"),
     // Null keeps the stored key, and an empty string removes it.
     apiKey: values.text("apiKey") ?? (values.isChecked("forget") ? "" : null),
     supportsThinking: values.isChecked("supportsThinking"),
@@ -69,22 +78,33 @@ function openModelDialog(context, model) {
   const fields = h("div", { class: "pairs" }, modelFields(model ?? {}, { providers, isNew }));
   /** @type {Pair[]} */
   const presetOptions = presets.map(({ id, name }) => [id, name]);
-  const applyPreset = (/** @type {string} */ id) => {
-    const preset = presets.find((candidate) => candidate.id === id);
-    setChildren(fields, modelFields(preset ?? {}, { providers, isNew }));
-  };
-  const presetMenu = isNew && labelled("Preset", select("Preset", [["", "None"], ...presetOptions], "", applyPreset));
-  openDialog(model ? `Edit ${model.name}` : "Add a model", [presetMenu, fields], async (values) => {
+  const presetMenu = select("Preset", [["", "None"], ...presetOptions], "", applyPreset);
+  const presetAndFields = h("div", { class: "stack" }, isNew && labelled("Preset", presetMenu), fields);
+  let presetId = "";
+  fields.addEventListener("input", () => setUnsaved(fields, true));
+
+  /** @param {string} id */
+  function applyPreset(id) {
+    if (!mayDiscard(presetAndFields)) {
+      presetMenu.value = presetId;
+      return;
+    }
+    presetId = id;
+    setUnsaved(fields, false);
+    setChildren(fields, modelFields(presets.find((preset) => preset.id === id) ?? {}, { providers, isNew }));
+  }
+
+  openDialog(model ? `Edit ${model.name}` : "Add a model", presetAndFields, async (values) => {
     const edited = readModel(values);
     if (isNew && context.settings.models.some((other) => other.id === edited.id)) throw new Error("Another model has that id.");
-    await context.save("model", edited);
+    await context.save("model", edited, model?.version);
   });
 }
 
 /** @param {ModelEntry} model */
 function describeModel({ provider, model, hasKey, apiKeyVariable, inputPrice, outputPrice }) {
   const key = hasKey ? "key stored" : apiKeyVariable && `key in ${apiKeyVariable}`;
-  const price = inputPrice != null && outputPrice != null && `${formatMoney(inputPrice)} in, ${formatMoney(outputPrice)} out`;
+  const price = inputPrice != null && outputPrice != null && `${formatPrice(inputPrice)} in, ${formatPrice(outputPrice)} out`;
   return [provider, model, key, price].filter(Boolean).join(" · ");
 }
 
@@ -104,7 +124,7 @@ function modelRow(context, model, defaultId) {
   return [
     star,
     titleWithNote(model.name, describeModel(model)),
-    rowButtons(model.name, () => openModelDialog(context, model), () => context.trySave("model/remove", { id: model.id })),
+    rowButtons(model.name, () => openModelDialog(context, model), () => context.trySave("model/remove", { id: model.id }, model.version)),
   ];
 }
 
@@ -131,9 +151,8 @@ function readWebSearch(values) {
   };
 }
 
-/** @param {SettingsContext} context */
-export function webSearchCard(context) {
-  const { enabled, allowed_domains, blocked_domains, user_location, max_uses } = context.settings.config.webSearch;
+/** @param {Settings["config"]["webSearch"]} webSearch */
+function webSearchFields({ enabled, allowed_domains, blocked_domains, user_location, max_uses }) {
   const limits = h(
     "div",
     { class: "pairs" },
@@ -142,13 +161,18 @@ export function webSearchCard(context) {
     LOCATION_FIELDS.map(([name, label]) => inputField(label, name, user_location?.[name])),
     inputField("Most searches per request", "max_uses", max_uses, COUNT_INPUT),
   );
-  const body = [
+  return [
     checkboxField("Let the model search the web", "enabled", enabled),
     h("details", {}, h("summary", {}, "Limits and location"), limits),
   ];
+}
+
+/** @param {SettingsContext} context */
+export function webSearchCard(context) {
+  const readChanges = (/** @type {FormValues} */ values) => ({ webSearch: readWebSearch(values) });
   return card(
     "Web search",
     h("p", { class: "muted" }, "It uses the provider's own search. A message fails if its model's provider lacks an option that is set here."),
-    settingsForm(body, (values) => context.save("config", { webSearch: readWebSearch(values) })),
+    sectionForm(context, "webSearch", () => ({ body: webSearchFields(context.settings.config.webSearch), readChanges })),
   );
 }

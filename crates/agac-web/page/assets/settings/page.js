@@ -1,7 +1,7 @@
 // The page on which admins change the assistant's settings. It loads the settings, draws the cards of
 // the current tab, and gives them the means to save a change.
 
-import { getJson, postJson } from "../api.js";
+import { getJson, poll, postJson } from "../api.js";
 import { h, redrawIfChanged, setChildren } from "../dom.js";
 import { errorNotice } from "../widgets.js";
 import { nodesCard, usersCard } from "./access.js";
@@ -9,6 +9,8 @@ import { titleWithNote, toggleSwitch } from "./forms.js";
 import { libraryCard } from "./library.js";
 import { modelsCard, webSearchCard } from "./models.js";
 import { bashPolicyCard, toolsCard } from "./tools.js";
+
+const POLL_MS = 3000;
 
 function securityWarning() {
   return h(
@@ -26,7 +28,8 @@ function enableCard(context) {
   const isForcedOn = is_enabled && !config.enabled;
   const note = isForcedOn ? "AGAC_AGENT_ENABLED keeps it on." : "For the panel on this page, and for agac chat. Agent actions run either way.";
   const save = (/** @type {boolean} */ enabled) => context.trySave("config", { enabled });
-  const toggle = toggleSwitch(titleWithNote("Enable the assistant", note), is_enabled, save, { disabled: isForcedOn });
+  const label = titleWithNote("Enable the assistant", note);
+  const toggle = toggleSwitch(context, { label, isOn: (settings) => settings.is_enabled, save, attributes: { disabled: isForcedOn } });
   return h("section", { class: "card" }, toggle);
 }
 
@@ -44,66 +47,89 @@ const TABS = [
 ];
 
 /**
- * Loads the settings, and returns them with the functions by which cards change and watch them.
+ * Loads the settings, and returns them with the functions by which cards change and follow them.
  * @param {ReturnType<typeof errorNotice>} saveError
+ * @param {AbortSignal} signal
  * @param {() => void} onSaved
  */
-async function loadContext(saveError, onSaved) {
+async function loadContext(saveError, signal, onSaved) {
   /** @type {(() => void)[]} */
-  const watchers = [];
-  /** @type {Promise<unknown>} Changes are sent one at a time, so that none undoes another. */
-  let lastSave = Promise.resolve();
+  const listeners = [];
+  /** @type {Promise<unknown>} */
+  let lastRequest = Promise.resolve();
+
+  /**
+   * Makes requests one at a time, so that an older answer never replaces a newer one.
+   * @template T
+   * @param {() => Promise<T>} request
+   */
+  function inTurn(request) {
+    const result = lastRequest.then(request, request);
+    lastRequest = result;
+    return result;
+  }
+
+  async function reload() {
+    context.settings = await getJson("api/settings");
+    for (const listener of listeners) listener();
+    return POLL_MS;
+  }
+
   /** @type {SettingsContext} */
   const context = {
     settings: await getJson("api/settings"),
 
-    save(route, body) {
-      const send = async () => {
-        const response = await postJson(`api/settings/${route}`, body);
-        context.settings = await getJson("api/settings");
-        saveError.show(null);
-        for (const redraw of watchers) redraw();
-        onSaved();
-        return response;
-      };
-      const saved = lastSave.then(send, send);
-      lastSave = saved;
-      return saved;
+    save(route, body, seen) {
+      return inTurn(async () => {
+        try {
+          const response = await postJson(`api/settings/${route}`, body, { seen });
+          saveError.show(null);
+          onSaved();
+          return response;
+        } finally {
+          // If this fails, the next poll makes up for it.
+          await reload().catch(() => {});
+        }
+      });
     },
 
-    async trySave(route, body) {
+    async trySave(route, body, seen) {
       try {
-        await context.save(route, body);
-        return true;
+        await context.save(route, body, seen);
       } catch (error) {
         saveError.show(error);
         saveError.element.scrollIntoView({ block: "nearest" });
-        return false;
       }
+    },
+
+    onLoad(listener) {
+      listeners.push(listener);
+      listener();
     },
 
     watch(select, draw) {
       const element = h("div");
-      const redraw = () => {
+      context.onLoad(() => {
         const selected = select(context.settings);
         redrawIfChanged(element, selected, () => draw(selected));
-      };
-      watchers.push(redraw);
-      redraw();
+      });
       return element;
     },
   };
+  // The page as a whole reports a lost connection.
+  poll(signal, () => inTurn(reload), () => {});
   return context;
 }
 
 /**
  * @param {HTMLElement} root
  * @param {URLSearchParams} params
+ * @param {AbortSignal} signal
  * @param {() => void} onSaved
  */
-export async function showSettings(root, params, onSaved) {
+export async function showSettings(root, params, signal, onSaved) {
   const saveError = errorNotice();
-  const context = await loadContext(saveError, onSaved);
+  const context = await loadContext(saveError, signal, onSaved);
   const currentTab = TABS.find((tab) => tab.name === params.get("tab")) ?? TABS[0];
   const links = TABS.map((tab) => {
     const query = tab.name ? `?tab=${tab.name}` : "";

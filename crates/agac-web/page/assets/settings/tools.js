@@ -4,7 +4,7 @@
 import { postJson } from "../api.js";
 import { h, setChildren } from "../dom.js";
 import { badge, button, card, select } from "../widgets.js";
-import { labelled, settingsForm, titleWithNote, toggleSwitch } from "./forms.js";
+import { labelled, sectionForm, titleWithNote, toggleSwitch } from "./forms.js";
 
 const TOOL_DESCRIPTIONS = new Map(Object.entries({
   bash: "Runs commands, for developers",
@@ -32,10 +32,10 @@ const DENY_BEHAVIORS = [["ask_user", "Asks, in safe mode; else runs"], ["block",
 
 /** @param {SettingsContext} context */
 export function toolsCard(context) {
-  const { tools, config } = context.settings;
-  const switches = tools.map((name) => {
+  const switches = context.settings.tools.map((name) => {
     const save = (/** @type {boolean} */ isOn) => context.trySave("config", { toolPolicy: { tools: { [name]: isOn } } });
-    return toggleSwitch(titleWithNote(name, TOOL_DESCRIPTIONS.get(name)), config.toolPolicy.tools[name] ?? true, save);
+    const label = titleWithNote(name, TOOL_DESCRIPTIONS.get(name));
+    return toggleSwitch(context, { label, isOn: ({ config }) => config.toolPolicy.tools[name] ?? true, save });
   });
   return card("Tools", h("div", { class: "switches" }, switches));
 }
@@ -99,7 +99,7 @@ class RuleEditor {
       this.redrawAndFocus(target, `.${direction}`);
     };
     const disabled = target < 0 || target === rules.length;
-    return button(direction, "", move, { class: direction, disabled, "aria-label": `Move rule ${index + 1} ${direction}` });
+    return button(direction, "", move, { class: `${direction} repeats`, disabled, "aria-label": `Move rule ${index + 1} ${direction}` });
   }
 
   /**
@@ -159,9 +159,12 @@ function policyTestForm(policy) {
   return form;
 }
 
-/** @param {SettingsContext} context */
-export function bashPolicyCard(context) {
-  const draft = structuredClone(context.settings.config.toolPolicy.bash);
+/**
+ * Builds the fields that edit a copy of the saved policy.
+ * @param {Settings} settings
+ */
+function bashPolicyFields(settings) {
+  const draft = structuredClone(settings.config.toolPolicy.bash);
   const editor = new RuleEditor(draft);
 
   /**
@@ -182,7 +185,7 @@ export function bashPolicyCard(context) {
       "div",
       { class: "row" },
       button("plus", "Add a rule", () => editor.add()),
-      button("undo", "Starter rules", () => editor.replaceAll(context.settings.starter.rules)),
+      button("undo", "Starter rules", () => editor.replaceAll(settings.starter.rules)),
     ),
     h(
       "div",
@@ -191,10 +194,14 @@ export function bashPolicyCard(context) {
       behaviorField("A denied command", "deny_behavior", DENY_BEHAVIORS),
     ),
   ];
+  return { body, readChanges: () => ({ toolPolicy: { bash: draft } }), below: policyTestForm(draft) };
+}
+
+/** @param {SettingsContext} context */
+export function bashPolicyCard(context) {
   return card(
     "Bash policy",
     h("p", { class: "muted" }, "A command is split into its parts, and the first rule that matches a part decides. One denied part denies the whole."),
-    settingsForm(body, () => context.save("config", { toolPolicy: { bash: draft } })),
-    policyTestForm(draft),
+    sectionForm(context, "bash", () => bashPolicyFields(context.settings)),
   );
 }

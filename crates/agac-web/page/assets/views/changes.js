@@ -1,10 +1,11 @@
 // The Changes view, which compares the outputs of the latest run with those of the run before,
 // field by field.
 
-import { getJson } from "../api.js";
-import { h, setChildren } from "../dom.js";
-import { formatNumber, shortRecordId } from "../format.js";
-import { card, emptyState, notRunYet, pager, table } from "../widgets.js";
+import { getJson, pollSparingly } from "../api.js";
+import { h, redrawIfChanged, setChildren } from "../dom.js";
+import { formatCount, formatNumber, shortRecordId, sum } from "../format.js";
+import { valueView } from "../values.js";
+import { card, emptyState, errorNotice, notRunYet, pager, table } from "../widgets.js";
 
 /**
  * @param {ViewContext} context
@@ -12,13 +13,11 @@ import { card, emptyState, notRunYet, pager, table } from "../widgets.js";
  */
 function countsTable({ link }, page) {
   const rows = page.actions.map(({ name, counts }) => [
-    counts.changed > 0 ? h("a", { href: link("changes", { action: name }) }, name) : name,
-    formatNumber(counts.changed),
-    formatNumber(counts.same),
-    formatNumber(counts.new),
+    counts.changed + counts.removed > 0 ? h("a", { href: link("changes", { action: name }) }, name) : name,
+    ...[counts.changed, counts.same, counts.new, counts.removed, counts.waiting].map(formatNumber),
     Object.entries(counts.fields).map(([field, times]) => `${field} (${formatNumber(times)})`).join(", "),
   ]);
-  return table(["Action", "#Changed", "#Same", "#New", "Fields"], rows);
+  return table(["Action", "#Changed", "#Same", "#New", "#Removed", "#Not done yet", "Fields"], rows);
 }
 
 /**
@@ -26,8 +25,7 @@ function countsTable({ link }, page) {
  * @param {unknown} value
  */
 function valueCell(tag, value) {
-  if (value === undefined) return h("span", { class: "muted" }, "absent");
-  return h(tag, {}, typeof value === "string" ? value : JSON.stringify(value));
+  return value === undefined ? h("span", { class: "muted" }, "absent") : h(tag, {}, valueView(value));
 }
 
 /**
@@ -44,37 +42,58 @@ function isWorthShowing(change) {
  * @param {ChangePage} page
  */
 function changesTable({ link }, page) {
-  const rows = page.rows.flatMap(({ row, change }) =>
+  const rows = page.rows.flatMap(({ row, path, change }) =>
     change.fields.filter(isWorthShowing).map(({ field, before, after }) => [
-      h("a", { class: "id", href: link("lineage", { row }) }, shortRecordId(change.source_guid)),
+      h(row ? "a" : "span", { class: "id", href: row && link("lineage", { row, path }) }, shortRecordId(change.source_guid)),
       `${change.action}.${field}`,
       valueCell("del", before),
       valueCell("ins", after),
     ]),
   );
-  return table(["Record", "Field", "Before", "After"], rows);
+  return h("div", { class: "changes" }, table(["Record", "Field", "Before", "After"], rows));
+}
+
+/**
+ * @param {ViewContext} context
+ * @param {ChangePage} page
+ */
+function changesView(context, page) {
+  const { params, link } = context;
+  const action = params.get("action");
+  const waiting = sum(page.actions.map(({ counts }) => counts.waiting));
+  const allActions = action && h("a", { href: link("changes") }, "Show all actions");
+  const goTo = (/** @type {number} */ offset) => {
+    location.hash = link("changes", { action, offset });
+  };
+  const advice = waiting > 0 ? `${formatCount(waiting, "result")} may yet.` : "Edit a prompt and run again, and the differences are shown here.";
+  return [
+    card("Since the run before", countsTable(context, page)),
+    page.total === 0
+      ? emptyState("No output changed", allActions || advice)
+      : [card([action ? `Changes at ${action}` : "Changes", h("small", {}, allActions)], changesTable(context, page)), pager(page, goTo)],
+  ];
 }
 
 /** @param {ViewContext} context */
-export async function showChanges(context) {
-  const { root, run, params, link } = context;
-  /** @type {RunOverview} */
-  const overview = await getJson("api/run", { run });
-  if (overview.actions.length === 0) return setChildren(root, notRunYet(context));
+export function showChanges(context) {
+  const { root, run, params, signal } = context;
+  const loadError = errorNotice();
+  const results = h("div", { class: "stack" }, h("p", { class: "muted" }, "Comparing…"));
+  setChildren(root, loadError.element, results);
+  /** How the run stood at the last comparison. It is compared again only after it has moved on. */
+  let comparedState = "";
 
-  setChildren(root, h("p", { class: "muted" }, "Comparing…"));
-  const action = params.get("action");
-  const offset = Number(params.get("offset"));
-  /** @type {ChangePage} */
-  const page = await getJson("api/run/changes", { run, action, offset });
-  const goTo = (/** @type {number} */ newOffset) => {
-    location.hash = link("changes", { action, offset: newOffset });
-  };
-  setChildren(
-    root,
-    card("Since the run before", countsTable(context, page)),
-    page.total === 0
-      ? emptyState("No output changed", "Edit a prompt and run again, and the differences are shown here.")
-      : [card(action ? `Changes at ${action}` : "Changes", changesTable(context, page)), pager(page, offset, goTo)],
-  );
+  async function reload() {
+    /** @type {RunOverview} */
+    const { actions, history, busy } = await getJson("api/run", { run });
+    if (actions.length === 0) return redrawIfChanged(results, null, () => notRunYet(context));
+    const state = JSON.stringify([history[0], busy]);
+    if (state === comparedState && !busy) return;
+    /** @type {ChangePage} */
+    const page = await getJson("api/run/changes", { run, action: params.get("action"), offset: params.get("offset") });
+    comparedState = state;
+    redrawIfChanged(results, page, () => changesView(context, page));
+  }
+
+  pollSparingly(signal, reload, loadError.show);
 }

@@ -1,11 +1,12 @@
 // The Lineage view, which follows one record from its input row through each action, with every
-// prompt, reply and verdict.
+// prompt, reply and verdict. For a group, it also lists the members.
 
-import { getJson } from "../api.js";
-import { h, setChildren } from "../dom.js";
-import { formatCount, formatDuration, formatMoney } from "../format.js";
+import { getJson, pollSparingly } from "../api.js";
+import { h, redrawIfChanged, setChildren } from "../dom.js";
+import { formatCount, formatDecision, formatDuration, formatMoney, formatNumber, shortRecordId } from "../format.js";
 import { kindIcon } from "../icons.js";
-import { badge, card, fieldList, table } from "../widgets.js";
+import { cellsView, userText, valueView } from "../values.js";
+import { badge, card, errorNotice, pager, table } from "../widgets.js";
 
 /** If a record was split into more parts than this, they start collapsed. */
 const MAX_OPEN_SPLITS = 3;
@@ -32,7 +33,7 @@ function callUsage(call) {
  * @param {string | null | undefined} text
  */
 function textSection(heading, text) {
-  return text && h("div", {}, h("h3", {}, heading), h("pre", {}, text));
+  return text && h("div", {}, h("h3", {}, heading), h("pre", {}, userText(text)));
 }
 
 /** @param {ModelCall} call */
@@ -75,10 +76,10 @@ function ruleStatus({ skipped, passed }) {
  */
 function outputDetails({ expect, ...fields }) {
   const verdict = /** @type {Verdict | undefined} */ (expect);
-  if (typeof verdict?.overall_pass !== "boolean") return fieldList(expect === undefined ? fields : { ...fields, expect });
+  if (typeof verdict?.overall_pass !== "boolean") return valueView(expect === undefined ? fields : { ...fields, expect });
   const summary = h("summary", {}, "Verdict", badge(verdict.overall_pass ? "passed" : "failed"));
   const rows = (verdict.outcomes ?? []).map((rule) => [badge(ruleStatus(rule)), rule.id, rule.severity, rule.detail]);
-  return [fieldList(fields), h("details", { open: true }, summary, table(["Outcome", "Rule", "Severity", "Detail"], rows))];
+  return [valueView(fields), h("details", { open: true }, summary, table(["Outcome", "Rule", "Severity", "Detail"], rows))];
 }
 
 /**
@@ -87,13 +88,13 @@ function outputDetails({ expect, ...fields }) {
  * @param {LineageStep["splits"]} splits
  */
 function splitDetails(workflow, splits) {
-  return splits.map((split, index) => {
+  return splits.map((split) => {
     const body = h("div", { class: "stack" });
-    const summary = h("summary", {}, `Record ${index + 1} of ${splits.length}`, h("small", {}, split.source_guid));
+    const summary = h("summary", {}, `Record ${formatNumber(split.number)} of ${formatNumber(split.out_of)}`, h("small", {}, split.source_guid));
     const details = h("details", { open: splits.length <= MAX_OPEN_SPLITS }, summary, body);
     // A record may split into thousands, so each is drawn only when it is first opened.
     details.addEventListener("toggle", () => {
-      if (body.childElementCount === 0) setChildren(body, fieldList(split.output), stepList(workflow, split.steps));
+      if (body.childElementCount === 0) setChildren(body, valueView(split.output), stepList(workflow, split.steps));
     });
     return details;
   });
@@ -104,13 +105,14 @@ function splitDetails(workflow, splits) {
  * @param {LineageStep} step
  */
 function stepCard(workflow, step) {
-  const { guard, reason, disposition } = step;
+  const { guard, reason, disposition, decision } = step;
   const kind = workflow.actions.find((action) => action.name === step.action)?.kind ?? "tool";
   const hasFailed = disposition === "failed" || disposition === "exhausted";
   return card(
-    [kindIcon(kind), step.action, badge(disposition), step.outdated && badge("waiting", "edited since")],
+    [kindIcon(kind), step.action, badge(step.outdated ? "outdated" : disposition)],
     guard && h("p", { class: "muted" }, "Guard ", h("code", {}, guard.condition), ` ${guard.outcome}`),
     reason && guard?.outcome !== "stopped" && h("p", { class: hasFailed ? "notice bad" : "muted" }, reason),
+    decision && h("div", {}, h("p", { class: "muted" }, formatDecision(decision)), h("p", { class: "prose" }, userText(decision.comment))),
     step.warnings.map((warning) => h("p", { class: "notice warn" }, warning)),
     step.output && outputDetails(step.output),
     step.calls.map(callDetails),
@@ -127,10 +129,54 @@ function stepList(workflow, steps) {
   return h("ol", { class: "trail" }, steps.map((step) => h("li", {}, stepCard(workflow, step))));
 }
 
+/**
+ * @param {ViewContext} context
+ * @param {MemberPage} page
+ * @param {(offset: number) => unknown} goTo
+ */
+function membersCard({ link }, page, goTo) {
+  const rows = page.rows.map(({ id, row, path, source, outputs }) => [
+    h("a", { class: "id", href: link("lineage", { row, path }) }, shortRecordId(id)),
+    cellsView(source),
+    outputs.flatMap(([action, output]) => [h("h3", {}, action), ...cellsView(output)]),
+  ]);
+  const members = h("div", { class: "records members" }, table(["Record", "Input", "Output before the group"], rows));
+  return card(formatCount(page.total, "member"), page.total > 0 && [members, pager(page, goTo)]);
+}
+
+/** @param {Lineage} lineage */
+function sourceCard({ group, file, source_guid, source }) {
+  const title = [kindIcon("source"), group ? "Group" : "Input", h("small", {}, `${file} · ${source_guid}`)];
+  return card(title, valueView(group ?? source));
+}
+
 /** @param {ViewContext} context */
-export async function showLineage({ root, run, params, workflow }) {
-  /** @type {Lineage} */
-  const lineage = await getJson("api/run/lineage", { run, row: params.get("row"), path: params.get("path") });
-  const title = [kindIcon("source"), lineage.group ? "Group" : "Input", h("small", {}, `${lineage.file} · ${lineage.source_guid}`)];
-  setChildren(root, card(title, fieldList(lineage.group ?? lineage.source)), stepList(workflow, lineage.steps));
+export function showLineage(context) {
+  const { root, run, params, signal } = context;
+  const loadError = errorNotice();
+  const sourceArea = h("div");
+  const membersArea = h("div");
+  const stepsArea = h("div");
+  setChildren(root, loadError.element, sourceArea, membersArea, stepsArea);
+
+  /** @param {number} offset */
+  function goTo(offset) {
+    context.updateParams({ offset });
+    pollNow();
+  }
+
+  async function reload() {
+    const row = params.get("row");
+    /** @type {Lineage} */
+    const lineage = await getJson("api/run/lineage", { run, row, path: params.get("path") });
+    redrawIfChanged(sourceArea, { ...lineage, steps: null }, () => sourceCard(lineage));
+    if (lineage.group) {
+      /** @type {MemberPage} */
+      const members = await getJson("api/run/members", { run, row, offset: params.get("offset") });
+      redrawIfChanged(membersArea, members, () => membersCard(context, members, goTo));
+    }
+    redrawIfChanged(stepsArea, lineage.steps, () => stepList(context.workflow, lineage.steps));
+  }
+
+  const pollNow = pollSparingly(signal, reload, loadError.show);
 }

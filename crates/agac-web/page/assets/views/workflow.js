@@ -5,6 +5,7 @@ import { h, setChildren } from "../dom.js";
 import { formatCount, formatValue } from "../format.js";
 import { workflowGraph } from "../graph.js";
 import { icon, kindIcon } from "../icons.js";
+import { userText } from "../values.js";
 import { badge, card, definitionList, emptyState } from "../widgets.js";
 
 /** @param {Finding} finding */
@@ -41,36 +42,44 @@ function detailColumns({ facts, flows, settings, prompt, schema }) {
     inflows.length > 0 && section("Fields that flow in", definitionList(inflows)),
     h("details", {}, h("summary", {}, "Settings"), settingList),
   );
-  const right = h(
+  return h("div", { class: "columns" }, left, promptAndSchema({ prompt, schema }));
+}
+
+/** @param {PromptAndSchema} texts */
+function promptAndSchema({ prompt, schema }) {
+  return h(
     "div",
     { class: "stack" },
-    prompt && section("Prompt", h("pre", {}, prompt)),
+    prompt && section("Prompt", h("pre", {}, userText(prompt))),
     schema && section("Schema", h("pre", {}, formatValue(schema))),
   );
-  return h("div", { class: "columns" }, left, right);
 }
 
 /**
- * Shows the little that is known of an action while its workflow has errors.
+ * Shows what is known of an action while its workflow has errors.
  * @param {string[]} needs
+ * @param {PromptAndSchema | null} written
  */
-function outline(needs) {
-  return [
+function outline(needs, written) {
+  const left = h(
+    "div",
+    { class: "stack" },
     definitionList([["after", needs.join(", ") || "the input"]]),
-    h("p", { class: "muted" }, "The rest is shown once the workflow has no errors."),
-  ];
+    h("p", { class: "muted" }, "Its settings are shown once the workflow has no errors."),
+  );
+  return h("div", { class: "columns" }, left, written && promptAndSchema(written));
 }
 
 /**
  * @param {Action} action
  * @param {Finding[]} findings The action's own findings.
  */
-function actionCard({ name, kind, intent, detail, needs }, findings) {
+function actionCard({ name, kind, intent, detail, written, needs }, findings) {
   return card(
     [kindIcon(kind), name, badge(kind)],
     intent && h("p", { class: "muted" }, intent),
     findings.map(findingNotice),
-    detail ? detailColumns(detail) : outline(needs),
+    detail ? detailColumns(detail) : outline(needs, written),
   );
 }
 
@@ -96,7 +105,7 @@ export function showWorkflow({ root, workflow, params, signal, updateParams }) {
   const { actions, findings } = workflow;
   const actionsByName = new Map(actions.map((action) => [action.name, action]));
   const findingsOf = (/** @type {Action} */ action) => action.findings.map((index) => findings[index]);
-  const graph = workflowGraph(actions, signal, (from, to) => actionsByName.get(to)?.detail?.flows[from] ?? []);
+  const graph = workflowGraph(actions, signal, { fieldsOnEdge: (from, to) => actionsByName.get(to)?.detail?.flows[from] ?? [] });
   const panel = h("div");
 
   /** @param {Action} action */

@@ -1,0 +1,154 @@
+//! Stores, withdraws and finishes reviewers' decisions. Any process may do so, also while another
+//! is running the workflow.
+//!
+//! These methods write through a connection of their own, so they also work on a store that was
+//! opened for reading, whose snapshot does not change. Each changes all that it is given, or nothing.
+
+use anyhow::Result;
+use rusqlite::{Connection, TransactionBehavior, params};
+
+use super::decisions::{
+    DECISION_COLUMNS, STAGE_DRAFT, STAGE_FINISHED, decode_decision, delete_decision, find_decision,
+};
+use super::{ReviewDecision, ReviewSubject, Store};
+
+/// A record to decide, with the decision that the reviewer saw on it.
+pub struct SeenSubject<'a> {
+    pub subject: &'a ReviewSubject,
+    /// The version of that decision, or `None` if the record was undecided.
+    pub decision_version: Option<&'a str>,
+}
+
+/// Why a reviewer's change was refused.
+pub enum DecisionConflict {
+    /// The review has been finished, or a run has used the decision.
+    Locked,
+    /// A record has this decision, which the reviewer has not seen.
+    Decided(ReviewDecision),
+    /// A record that the reviewer saw as decided is not.
+    Undecided,
+}
+
+type DraftResult = Result<Result<(), DecisionConflict>>;
+
+impl Store {
+    /// Stores `decision` for all of `subjects`, or with `None` withdraws theirs.
+    pub fn set_decisions(
+        &self,
+        action: &str,
+        subjects: &[SeenSubject],
+        decision: Option<&ReviewDecision>,
+    ) -> DraftResult {
+        self.write_drafts(|connection| {
+            for SeenSubject { subject, decision_version } in subjects {
+                let stored = find_any_decision(connection, action, subject)?;
+                let stored_version = stored.as_ref().map(ReviewDecision::version);
+                let is_as_seen = stored_version.as_deref() == *decision_version;
+                match stored {
+                    Some(stored) if stored.is_locked => return Ok(Err(DecisionConflict::Locked)),
+                    Some(stored) if !is_as_seen => {
+                        return Ok(Err(DecisionConflict::Decided(stored)));
+                    }
+                    None if !is_as_seen => return Ok(Err(DecisionConflict::Undecided)),
+                    Some(_) => set_aside(connection, action, subject)?,
+                    None => {}
+                }
+                if let Some(decision) = decision {
+                    insert_draft(connection, self.run.id, action, subject, decision)?;
+                }
+            }
+            Ok(Ok(()))
+        })
+    }
+
+    /// Locks the decisions on `subjects`, which must all have one. A run then goes on with them.
+    pub fn finish_review<'a>(
+        &self,
+        action: &str,
+        subjects: impl IntoIterator<Item = &'a ReviewSubject>,
+    ) -> DraftResult {
+        self.write_drafts(|connection| {
+            let mut lock = connection.prepare(
+                "UPDATE decisions SET stage = max(stage, ?) WHERE row = ? AND action = ? AND key = ?",
+            )?;
+            for subject in subjects {
+                if lock.execute(params![STAGE_FINISHED, subject.row, action, subject.key.0])? == 0 {
+                    return Ok(Err(DecisionConflict::Undecided));
+                }
+            }
+            Ok(Ok(()))
+        })
+    }
+
+    /// Returns the decisions on `subject` that were replaced or withdrawn, oldest first.
+    pub fn replaced_decisions(
+        &self,
+        action: &str,
+        subject: &ReviewSubject,
+    ) -> Result<Vec<ReviewDecision>> {
+        let mut select = self.connection.prepare_cached(&format!(
+            "SELECT {DECISION_COLUMNS} FROM replaced_decisions
+             WHERE row = ? AND action = ? AND key = ? ORDER BY rowid"
+        ))?;
+        let rows =
+            select.query_map(params![subject.row, action, subject.key.0], decode_decision)?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    /// Commits `write` unless it meets a conflict. The commit is forced to the disk, since no run
+    /// may be there to flush it.
+    fn write_drafts(&self, write: impl FnOnce(&Connection) -> DraftResult) -> DraftResult {
+        let mut connection = self.connect()?;
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let written = write(&transaction)?;
+        if written.is_ok() {
+            transaction.commit()?;
+        }
+        Ok(written)
+    }
+}
+
+fn find_any_decision(
+    connection: &Connection,
+    action: &str,
+    subject: &ReviewSubject,
+) -> Result<Option<ReviewDecision>> {
+    find_decision(connection, subject.row, action, subject.key, STAGE_DRAFT)
+}
+
+/// Moves a decision to those that have been replaced. A version 1 store has no table for them.
+fn set_aside(connection: &Connection, action: &str, subject: &ReviewSubject) -> Result<()> {
+    if connection.table_exists(Some("main"), "replaced_decisions")? {
+        let sql = "INSERT INTO replaced_decisions
+            SELECT * FROM decisions WHERE row = ? AND action = ? AND key = ?";
+        connection.prepare_cached(sql)?.execute(params![subject.row, action, subject.key.0])?;
+    }
+    delete_decision(connection, subject.row, action, subject.key)
+}
+
+fn insert_draft(
+    connection: &Connection,
+    run: i64,
+    action: &str,
+    subject: &ReviewSubject,
+    decision: &ReviewDecision,
+) -> Result<()> {
+    let ReviewDecision { approved, comment, reason, decided_by, decided_at, is_locked: _ } =
+        decision;
+    let sql = "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    connection.prepare_cached(sql)?.execute(params![
+        subject.row,
+        action,
+        subject.key.0,
+        subject.path.as_str(),
+        run,
+        STAGE_DRAFT,
+        approved,
+        comment,
+        reason,
+        decided_by,
+        decided_at
+    ])?;
+    Ok(())
+}

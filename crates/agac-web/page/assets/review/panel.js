@@ -1,0 +1,418 @@
+// One review, in which a person approves or rejects records by mouse or by keyboard. A decision
+// names the record on screen and the decision that was shown with it, and is stored before the next
+// record appears. The panel follows other reviewers' work as it goes.
+
+import { getJson, hasStatus, pollSparingly, postJson, UNREACHABLE } from "../api.js";
+import { h, redrawIfChanged, setChildren } from "../dom.js";
+import { formatCount, formatDecision, formatNumber } from "../format.js";
+import { button, errorNotice, pager } from "../widgets.js";
+import { countUndecided, deadlineText, finishedCard, keyHelp, listItem, progressCard, recordCard } from "./cards.js";
+import { DraftFields, NUMBERED_REASONS } from "./drafts.js";
+import { isCharacterOutsideField, ShortcutGate } from "./keys.js";
+
+/** @typedef {"approved" | "rejected" | "undecided"} DecisionStatus */
+/** @typedef {"selected" | "rest"} DecisionScope The ticked records or else the current one, or all undecided ones. */
+/** @typedef {{at?: string | null, after?: string, position?: number}} RecordChoice By default, the first undecided. */
+
+const RUN_ENDED = "The run that served this page has ended. Every stored decision is kept. To go on, use `agac ui` or run the workflow again.";
+
+export class ReviewPanel {
+  /** @type {ReviewPage | undefined} The page that holds the current record. */
+  page;
+  /** Counts the choices of a record, so that the answer to an earlier request is dropped. */
+  choiceCount = 0;
+  /** Whether a change is being stored, or another page is being loaded. No decision is taken meanwhile. */
+  isBusy = false;
+  /** Whether the current record's decision has changed while it was on screen. */
+  hasChangedOnScreen = false;
+  /** @type {Map<string, Decision | null>} The ticked records by key, with the decisions shown for them. */
+  ticked = new Map();
+  /** @type {DecisionScope | null} The rejection that waits for its comment. */
+  pendingRejection = null;
+  /** @type {{version: string, key: string, text: string} | null} What Undo takes back. */
+  lastDecision = null;
+  /** @type {number | null} When the run stops waiting, in milliseconds since 1970. */
+  deadline = null;
+  gate = new ShortcutGate();
+
+  /** Says why the server refused what the user did. */
+  actionError = errorNotice();
+  loadError = errorNotice();
+  runNotice = h("p", { class: "notice warn" });
+  deadlineNote = h("p", { class: "muted" });
+  prompt = h("p", { class: "notice warn", role: "alert" });
+  header = h("div");
+  record = h("div", { class: "current" });
+  buttons = h("div", { class: "row" });
+  undoLine = h("div", { class: "row muted" });
+  help = h("div");
+  list = h("ul");
+  listFooter = h("div");
+
+  /**
+   * @param {ReviewContext} context Keys act while the focus is in its `root`.
+   * @param {string} action
+   */
+  constructor(context, action) {
+    this.context = context;
+    this.action = action;
+    this.draft = new DraftFields(`${context.run} ${action}`);
+    const controls = context.mayOperate && [this.draft.comment, h("div", { class: "row" }, this.buttons, this.draft.reason), this.undoLine];
+    const form = h("div", { class: "card decide" }, this.actionError.element, this.prompt, controls, this.help);
+    const queue = h("div", { class: "card queue" }, this.list, this.listFooter);
+    this.desk = h("div", { class: "desk", hidden: true }, h("div", { class: "stack" }, this.record, form), queue);
+    this.element = h("div", { class: "stack" }, this.loadError.element, this.runNotice, this.header, this.deadlineNote, this.desk);
+    context.root.addEventListener("keydown", (event) => this.onKeyDown(event), { signal: context.signal });
+    pollSparingly(context.signal, () => this.refresh(), (error) => this.showLoadError(error));
+  }
+
+  /** The query that names this review in the server's routes. */
+  get query() {
+    return { run: this.context.run, action: this.action };
+  }
+
+  get currentItem() {
+    return this.page?.items.find((item) => item.key === this.page?.current);
+  }
+
+  get isOver() {
+    return this.page !== undefined && (this.page.finished || this.page.total === 0);
+  }
+
+  /** @param {ReviewItem} item */
+  positionOf(item) {
+    return this.page ? this.page.offset + this.page.items.indexOf(item) : 0;
+  }
+
+  /** @param {unknown} error */
+  showLoadError(error) {
+    // A review's own link is served by the run, which ends in the normal course of things.
+    const hasRunEnded = !this.context.link && hasStatus(error, UNREACHABLE);
+    setChildren(this.runNotice, hasRunEnded && !this.isOver && RUN_ENDED);
+    this.loadError.show(hasRunEnded ? null : error);
+    if (hasRunEnded) this.updateDeadline(null);
+  }
+
+  /** @param {number | null} msLeft This is null while no run waits. */
+  updateDeadline(msLeft) {
+    if (msLeft !== null) this.deadline = Date.now() + msLeft;
+    else if (this.deadline !== null) this.deadline = Math.min(this.deadline, Date.now());
+    setChildren(this.deadlineNote, this.deadline !== null && !this.isOver && deadlineText(this.deadline));
+  }
+
+  /**
+   * Fetches the page with the chosen record. Returns null if another has been chosen meanwhile.
+   * @param {RecordChoice} choice
+   */
+  async fetchPage(choice) {
+    const { choiceCount } = this;
+    /** @type {ReviewPage} */
+    const page = await getJson("api/run/review", { ...this.query, ...choice });
+    return choiceCount === this.choiceCount ? page : null;
+  }
+
+  /** Loads others' work, and stays at the current record if that still waits. */
+  async refresh() {
+    if (this.isBusy) return;
+    const before = this.currentItem;
+    const page = await this.fetchPage({ at: this.page ? this.page.current : this.context.params.get("record") });
+    if (!page) return;
+    this.show(page);
+    const after = this.currentItem;
+    if (!before || !after) return;
+    if (after.key !== before.key) {
+      this.gate.waitForPause();
+      setChildren(this.prompt, "A run has changed the record that was on screen, or has removed it. Look at this one afresh.");
+    } else if (after.decision?.version !== before.decision?.version) {
+      this.hasChangedOnScreen = true;
+    }
+  }
+
+  /** @param {RecordChoice} choice */
+  async load(choice) {
+    const page = await this.fetchPage(choice);
+    if (page) this.show(page);
+  }
+
+  /**
+   * Does one thing that needs the server, and shows its error if it fails.
+   * @param {() => Promise<unknown>} operation
+   */
+  async exclusively(operation) {
+    if (this.isBusy) return;
+    this.choiceCount += 1;
+    this.setBusy(true);
+    this.actionError.show(null);
+    try {
+      await operation();
+    } catch (error) {
+      this.actionError.show(!this.context.link && hasStatus(error, UNREACHABLE) ? new Error("That did not reach the run.") : error);
+      await this.load({ at: this.page?.current }).catch((loadError) => this.showLoadError(loadError));
+      this.hasChangedOnScreen = true;
+      this.gate.waitForPause();
+    }
+    this.setBusy(false);
+    this.draw();
+  }
+
+  /** @param {boolean} isBusy */
+  setBusy(isBusy) {
+    this.isBusy = isBusy;
+    this.desk.ariaBusy = String(isBusy);
+  }
+
+  /** @param {ReviewPage} page */
+  show(page) {
+    const previousKey = this.page?.current;
+    this.page = page;
+    this.updateDeadline(page.ms_left);
+    for (const { key, decision } of page.items) {
+      if (this.ticked.has(key)) this.ticked.set(key, decision);
+    }
+    this.draw();
+    if (page.current !== previousKey) this.onRecordChange(previousKey !== undefined);
+  }
+
+  /** @param {boolean} isAfterAnother */
+  onRecordChange(isAfterAnother) {
+    this.hasChangedOnScreen = false;
+    this.askForComment(null);
+    this.context.updateParams({ record: this.page?.current });
+    const listed = this.list.querySelector("[aria-current]");
+    if (listed instanceof HTMLElement) this.list.scrollTop = listed.offsetTop - this.list.clientHeight / 2;
+    const { top } = this.record.getBoundingClientRect();
+    if (isAfterAnother && (top < 0 || top > innerHeight / 2)) this.record.scrollIntoView();
+  }
+
+  /** @param {number} position The position among all records. */
+  moveTo(position) {
+    const { page } = this;
+    if (!page || this.isBusy || position < 0 || position >= page.total) return;
+    this.focusRecord();
+    const item = page.items[position - page.offset];
+    if (!item) return this.exclusively(() => this.load({ position }));
+    this.choiceCount += 1;
+    this.actionError.show(null);
+    this.show({ ...page, current: item.key, ms_left: this.deadline === null ? null : this.deadline - Date.now() });
+  }
+
+  /** @param {number} distance */
+  moveBy(distance) {
+    return this.currentItem && this.moveTo(this.positionOf(this.currentItem) + distance);
+  }
+
+  moveToNextUndecided() {
+    this.focusRecord();
+    return this.exclusively(() => this.load({ after: this.currentItem?.key }));
+  }
+
+  /** Moves the focus off any button, which Space or Enter would press again. */
+  focusRecord() {
+    this.context.root.focus({ preventScroll: true });
+  }
+
+  /** @param {DecisionScope | null} scope Null withdraws the request. */
+  askForComment(scope) {
+    this.pendingRejection = scope;
+    const subject = scope === "rest" ? "the rest are" : "it is";
+    setChildren(this.prompt, scope && `Say why ${subject} rejected, then press Enter or the same button again.`);
+    if (scope) this.draft.comment.focus();
+  }
+
+  /**
+   * Returns the part of a request that names the records, or null if the user thinks better of it.
+   * @param {ReviewPage} page
+   * @param {ReviewItem} item
+   * @param {{status: DecisionStatus, scope: DecisionScope}} decision
+   */
+  confirmRecords(page, item, { status, scope }) {
+    if (scope === "rest") {
+      const explanation = status !== "undecided" && !this.draft.isEmpty ? ", each with the comment and the reason that you entered" : "";
+      const question = `Mark ${formatCount(countUndecided(page), "undecided record")} as ${status}${explanation}?`;
+      return confirm(question) ? { rest_of: page.edition } : null;
+    }
+    const selected = this.ticked.size > 0 ? [...this.ticked] : [/** @type {const} */ ([item.key, item.decision])];
+    const decided = selected.flatMap(([key, decision]) => (decision ? [{ key, decision }] : []));
+    const others = decided.find(({ key, decision }) => decision.by !== this.context.userName || (key === item.key && this.hasChangedOnScreen));
+    if (others && !confirm(`${formatDecision(others.decision)}. ${others.decision.comment}\n\nReplace that decision?`)) return null;
+    return { keys: selected.map(([key]) => key), seen: Object.fromEntries(decided.map(({ key, decision }) => [key, decision.version])) };
+  }
+
+  /**
+   * Stores a decision, and moves on to the next undecided record.
+   * @param {DecisionStatus} status
+   * @param {DecisionScope} scope
+   */
+  decide(status, scope = "selected") {
+    const { page, currentItem: item } = this;
+    if (!page || !item || this.isBusy) return;
+    if (status === "rejected" && page.review.require_comment_on_reject && this.draft.isEmpty) return this.askForComment(scope);
+    const records = this.confirmRecords(page, item, { status, scope });
+    this.askForComment(null);
+    this.focusRecord();
+    if (!records) return;
+    this.gate.noteDecision();
+    const draft = status === "undecided" ? {} : this.draft.take();
+    const decidesCurrent = records.keys?.includes(item.key) ?? false;
+    const position = this.positionOf(item);
+    return this.exclusively(async () => {
+      /** @type {{decided: number, version: string | null}} */
+      const { decided, version } = await postJson("api/run/review/decide", { ...records, ...draft, status }, this.query);
+      this.ticked.clear();
+      this.lastDecision = null;
+      if (version) {
+        const subject = decided === 1 && decidesCurrent ? `record ${formatNumber(position + 1)}` : formatCount(decided, "record");
+        this.lastDecision = { version, key: records.keys?.[0] ?? item.key, text: `You ${status} ${subject}.` };
+        this.draft.discard(item.id);
+      }
+      await this.load(version && decidesCurrent ? { after: item.key } : { at: item.key });
+      this.hasChangedOnScreen = false;
+    });
+  }
+
+  /** Takes back the decision that the line below the buttons names, and returns to its record. */
+  undoLast() {
+    const { lastDecision } = this;
+    if (!lastDecision) return;
+    this.focusRecord();
+    this.gate.noteDecision();
+    return this.exclusively(async () => {
+      await postJson("api/run/review/undo", { version: lastDecision.version }, this.query);
+      this.lastDecision = null;
+      await this.load({ at: lastDecision.key });
+    });
+  }
+
+  undo() {
+    return this.currentItem?.decision || this.ticked.size > 0 ? this.decide("undecided") : this.undoLast();
+  }
+
+  finish() {
+    return this.exclusively(async () => {
+      await postJson("api/run/review/finish", {}, this.query);
+      if (this.page) this.show({ ...this.page, finished: true });
+    });
+  }
+
+  /** @param {ReviewItem | undefined} item */
+  toggleTick(item) {
+    if (!item) return;
+    if (!this.ticked.delete(item.key)) this.ticked.set(item.key, item.decision);
+    this.draw();
+  }
+
+  clearTicks() {
+    this.ticked.clear();
+    this.focusRecord();
+    this.draw();
+  }
+
+  /** @param {KeyboardEvent} event */
+  onKeyDown(event) {
+    if (event.target === this.draft.comment) return this.onCommentKeyDown(event);
+    if (!isCharacterOutsideField(event) || this.isOver) return;
+    const key = event.key.toLowerCase();
+    const shortcut = this.shortcuts().get(key);
+    const isMovement = key === "j" || key === "k";
+    if (shortcut && !this.isBusy && this.gate.isOpen) {
+      event.preventDefault();
+      if (!event.repeat || isMovement) shortcut();
+    } else if (shortcut && (key === "r" || key === "c")) {
+      // A comment is about to follow.
+      event.preventDefault();
+      this.draft.comment.focus();
+    } else if (!(isMovement && this.gate.isOpen) && !(key === " " && this.gate.isOpen)) {
+      this.gate.waitForPause();
+    }
+  }
+
+  /** @param {KeyboardEvent} event */
+  onCommentKeyDown(event) {
+    if (event.isComposing) return;
+    if (event.key === "Escape") {
+      this.askForComment(null);
+      this.focusRecord();
+    } else if (event.key === "Enter" && !event.shiftKey && this.pendingRejection) {
+      event.preventDefault();
+      this.decide("rejected", this.pendingRejection);
+    }
+  }
+
+  /** Returns what each key does, by its character in lower case. */
+  shortcuts() {
+    /** @type {Map<string, () => unknown>} */
+    const shortcuts = new Map();
+    shortcuts.set("j", () => this.moveBy(1));
+    shortcuts.set("k", () => this.moveBy(-1));
+    shortcuts.set("n", () => this.moveToNextUndecided());
+    if (!this.context.mayOperate) return shortcuts;
+    shortcuts.set("a", () => this.decide("approved"));
+    shortcuts.set("r", () => this.decide("rejected"));
+    shortcuts.set("u", () => this.undo());
+    shortcuts.set("x", () => this.toggleTick(this.currentItem));
+    shortcuts.set("c", () => this.draft.comment.focus());
+    for (const [index, reason] of this.draft.reasons.slice(0, NUMBERED_REASONS).entries()) {
+      shortcuts.set(String(index + 1), () => this.draft.chooseReason(reason));
+    }
+    return shortcuts;
+  }
+
+  draw() {
+    const { page, currentItem: item, context } = this;
+    if (!page) return;
+    this.desk.hidden = this.isOver;
+    if (this.isOver) return redrawIfChanged(this.header, page.total, () => finishedCard(context.link, page.total === 0));
+    const summary = [page.review, page.total, page.approved, page.rejected];
+    redrawIfChanged(this.header, summary, () => progressCard(this.action, page, this.reviewButtons(page)));
+    redrawIfChanged(this.list, [page.items, page.current, [...this.ticked.keys()]], () => page.items.map((listed) => this.listItem(listed)));
+    redrawIfChanged(this.listFooter, [page.total, page.offset], () => pager(page, (offset) => this.moveTo(offset)));
+    const title = item && `Record ${formatNumber(this.positionOf(item) + 1)} of ${formatNumber(page.total)}`;
+    redrawIfChanged(this.record, [item, title], () => (item && title ? recordCard(item, title, context.link) : "A run is changing this record."));
+    redrawIfChanged(this.buttons, [this.ticked.size, item?.decision, Boolean(item)], () => item && this.decisionButtons(item));
+    redrawIfChanged(this.undoLine, this.lastDecision, () => this.lastDecision && [this.lastDecision.text, this.undoButton()]);
+    redrawIfChanged(this.help, page.review, () => keyHelp(context.mayOperate, page.review.rejection_reasons.length));
+    this.draft.offerReasons(page.review.rejection_reasons);
+    if (item && !this.isBusy) this.draft.showFor(item.id);
+  }
+
+  /** @param {ReviewPage} page */
+  reviewButtons(page) {
+    const { mayOperate } = this.context;
+    if (countUndecided(page) === 0) return mayOperate && button("play", "Finish review", () => this.finish(), { class: "primary" });
+    const next = button("right", "Next undecided", () => this.moveToNextUndecided());
+    if (!mayOperate) return next;
+    return [
+      next,
+      button("check", "Approve the rest", () => this.decide("approved", "rest")),
+      button("cross", "Reject the rest", () => this.decide("rejected", "rest")),
+      button("play", "Finish review", () => {}, { class: "primary", disabled: true, title: "First decide every record" }),
+    ];
+  }
+
+  /** @param {ReviewItem} item */
+  listItem(item) {
+    const position = this.positionOf(item);
+    const checkbox = this.context.mayOperate && h("input", {
+      type: "checkbox",
+      "aria-label": `Tick record ${position + 1}`,
+      checked: this.ticked.has(item.key),
+      onchange: () => this.toggleTick(item),
+    });
+    return listItem(item, { isCurrent: item === this.currentItem, checkbox, open: () => this.moveTo(position) });
+  }
+
+  /** @param {ReviewItem} item */
+  decisionButtons({ decision }) {
+    const suffix = this.ticked.size > 0 ? ` ${this.ticked.size} ticked` : "";
+    return [
+      button("check", `Approve${suffix}`, () => this.decide("approved"), { class: "good" }),
+      button("cross", `Reject${suffix}`, () => this.decide("rejected"), { class: "bad" }),
+      (decision || suffix) && button("undo", `Undo${suffix}`, () => this.decide("undecided")),
+      suffix && button("minus", "Clear the ticks", () => this.clearTicks()),
+    ];
+  }
+
+  undoButton() {
+    return h("button", { type: "button", class: "link", onclick: () => this.undoLast() }, "Take it back");
+  }
+}
