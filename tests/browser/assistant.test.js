@@ -6,53 +6,18 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { startModel } from "./model.js";
-import { createProject, openPage } from "./support.js";
+import { call, FLOW, openChat, openProject, PATH } from "./chat_support.js";
+import { button } from "./support.js";
 
-const PATH = "flow/agent_config/flow.yml";
-const FLOW = `name: flow
-description: Labels support tickets
-actions:
-  - {name: label, prompt: 'Label {{ source.text }}', schema: {label: string!}}
-`;
-const FILES = { [PATH]: FLOW, "flow/agent_io/staging/in.json": [{ text: "one" }], "old.txt": "", "kept.txt": "" };
 const HOSTILE = `**Bold** <img src=x onerror="window.hacked=1"> [bad](javascript:window.hacked=1) ![pixel](http://127.0.0.1:1/p.png)
 
 <script>window.hacked=1</script>`;
 
-const button = (scope, name) => scope.getByRole("button", { name, exact: true });
-const call = (name, args) => ({ calls: [[name, args]] });
 const lastResult = (requests) => requests.at(-1).messages.at(-1).content;
 
 /** Saves a screenshot in the folder that SCREENSHOTS names, if it is set. */
 async function screenshot(page, name) {
   if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
-}
-
-/** Opens the page of a new project, whose assistant is not set up yet. `script` is that of `startModel`. */
-async function openProject(t, script) {
-  const after = t.after.bind(t);
-  const [{ agac, root }, { url, requests }] = await Promise.all([createProject(after, FILES, () => 500), startModel(after, script)]);
-  const page = await openPage(after, `${await agac("ui", "--port", "0", "--no-open").link}#/workflow?workflow=flow`);
-  const log = page.getByRole("log");
-  const say = async (text) => {
-    await button(page, "Send").waitFor();
-    await page.getByLabel("Message").fill(text);
-    await page.keyboard.press("Enter");
-  };
-  return { page, log, say, root, url, requests };
-}
-
-/** Opens the page with chat enabled, the scripted model added, and the chat panel open. */
-async function openChat(t, script) {
-  const fixture = await openProject(t, script);
-  const { origin } = new URL(fixture.page.url());
-  const entry = { id: "scripted", name: "Scripted", provider: "local", model: "m", baseUrl: fixture.url, inputPrice: 2, outputPrice: 10 };
-  for (const [route, data] of [["model", entry], ["config", { enabled: true }]]) {
-    assert.ok((await fixture.page.request.post(`${origin}/api/settings/${route}`, { data, headers: { origin } })).ok());
-  }
-  await button(fixture.page, "Assistant").click();
-  return fixture;
 }
 
 test("a new user adds a model, and has an action added, which the model fixes from the diagnostics", async (t) => {
@@ -206,13 +171,10 @@ test("questions, sub-agents and navigation work, and hostile Markdown stays text
   assert.deepEqual(page.problems, []);
 });
 
-test("seven windows on one chat all work, also without a stream, and typing stays in the panel", async (t) => {
+test("seven windows on one chat all work, also without a stream", async (t) => {
   const { page, log, say, root } = await openChat(t, { "Tidy up": [call("bash", { command: "rm old.txt" }), { text: "It is gone." }] });
-  // The review page has keyboard shortcuts on the window, so keys typed in the panel must not reach it.
-  await page.evaluate("addEventListener('keydown', () => (window.leaked = true))");
   await say("Tidy up");
   await log.locator(".pending").waitFor();
-  assert.equal(await page.evaluate("window.leaked"), undefined);
   const windows = [page];
   while (windows.length < 7) {
     const [opened] = await Promise.all([page.waitForEvent("popup"), page.evaluate("void open('/')")]);

@@ -9,7 +9,8 @@ import { json } from "node:stream/consumers";
  *
  * `script` maps words of a user's message to the turns that follow that message. A turn is
  * `{thinking, text, calls: [[name, arguments]], until}`. Its text is sent first, and its calls once
- * the promise `until` has resolved. `after` registers the cleanup.
+ * the promise `until` has resolved. A turn with `error: [status, message]` is refused. A turn may
+ * also be a function that returns one. `after` registers the cleanup.
  */
 export async function startModel(after, script) {
   const requests = [];
@@ -20,7 +21,13 @@ export async function startModel(after, script) {
     const userText = JSON.stringify(messages[lastUserIndex].content);
     const [, turns] = Object.entries(script).find(([words]) => userText.includes(words));
     const turnsSoFar = messages.slice(lastUserIndex).filter((message) => message.role === "assistant").length;
-    const { thinking, text = "", calls = [], until } = turns[turnsSoFar];
+    const turn = turns[turnsSoFar];
+    const { thinking, text = "", calls = [], until, error } = typeof turn === "function" ? turn() : turn;
+    if (error) {
+      response.statusCode = error[0];
+      response.end(JSON.stringify({ error: { message: error[1] } }));
+      return;
+    }
     const send = (chunk) => response.write(`data: ${JSON.stringify(chunk)}\n\n`);
     const sendDelta = (delta, finish_reason = null) => send({ choices: [{ index: 0, delta, finish_reason }] });
     response.setHeader("content-type", "text/event-stream");

@@ -4,7 +4,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { createProject, openPage } from "./support.js";
+import { createProject, openPage, openTab } from "./support.js";
 
 const HOSTILE = `<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>[a](javascript:1)`;
 const FLOW = `
@@ -29,7 +29,6 @@ const FILES = {
   "flow/agent_io/staging/in.json": TEXTS.map((text) => ({ text, [HOSTILE]: 1 })),
 };
 const echo = (text) => ({ label: text.split("\n")[0] });
-const openTab = (page, name) => page.getByRole("navigation", { name: "Views" }).getByRole("link", { name }).click();
 
 /** Checks that no hostile text became an element or ran, and that the page had no other problem. */
 async function assertNothingInjected(page) {
@@ -87,10 +86,14 @@ test("a review is done by keyboard and in bulk, and the guard below obeys it", a
   await waitForStatus("6 to go");
   assert.deepEqual(await page.getByRole("link").allTextContents(), ["agacsupport-desk", "check"]);
   assert.equal(await page.getByRole("button", { name: "Assistant" }).count(), 0);
-  await page.keyboard.type("ar");
+  await page.keyboard.press("a");
+  await page.getByText("Record 2 of 6").waitFor();
+  await page.waitForTimeout(300);
+  await page.keyboard.press("r");
   await page.getByText("Say why it is rejected").waitFor();
   await page.keyboard.type("a rash remark\n");
   await waitForStatus("1 approved, 1 rejected");
+  await page.getByText("Record 3 of 6").waitFor();
   await page.reload();
   await page.getByText("Record 3 of 6").waitFor();
   await assertNothingInjected(page);

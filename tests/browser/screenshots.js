@@ -1,6 +1,6 @@
-// Takes a picture of every view, light and dark, wide and narrow, on made-up data.
+// Takes a picture of every view, light and dark, wide and narrow, on made-up data and on none.
 //
-// Usage: node tests/browser/screenshots.js FOLDER
+// Usage: node tests/browser/screenshots.js FOLDER [RECORDS]
 
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -29,6 +29,13 @@ actions:
     context_scope: {observe: [draft.reply]}
   - {name: translate, intent: Put it into French, dependencies: [sign_off], guard: sign_off.hitl_status == 'approved', prompt: Translate it., schema: {reply: string!}, context_scope: {observe: [draft.reply]}}
 `;
+const THEMES = `
+actions:
+  - {name: topic, prompt: 'Name the topic of {{ source.text }}', schema: {topic: string!}}
+  - {dedupe: unique, on: [source.text]}
+  - {take: sample, of: topic, count: 120}
+  - {name: summary, dependencies: [sample], group_by: [topic.topic], prompt: 'Sum up {{ group.key }}.', schema: {topic: string!}, context_scope: {observe: [source.id]}}
+`;
 const TEXTS = [
   "I was charged twice for my order last week, and the second charge is still pending.",
   "The app closes as soon as I open the settings page.",
@@ -41,7 +48,8 @@ const fortyActions = Array.from({ length: 40 }, (_, n) => ({
   prompt: n < 4 ? "{{ source.text }}" : `{{ step_${n - 4}.topic }}`,
   schema: { topic: "string!" },
 }));
-const rows = Array.from({ length: 400 }, (_, n) => ({ id: 1001 + n, text: `${TEXTS[n % 4]} (order ${5200 + n})` }));
+const rowCount = Number(process.argv[3] ?? 400);
+const rows = Array.from({ length: rowCount }, (_, n) => ({ id: 1001 + n, text: `${TEXTS[n % 4]} (order ${5200 + n})` }));
 
 const cleanups = [];
 const after = (cleanup) => cleanups.unshift(cleanup);
@@ -50,17 +58,21 @@ const files = {
   "tickets/agent_io/staging/week.json": rows,
   "forty_steps/agent_config/forty_steps.yml": { actions: fortyActions },
   "forty_steps/agent_io/staging/in.json": rows.slice(0, 3),
+  "themes/agent_config/themes.yml": THEMES,
+  "themes/agent_io/staging/in.json": rows.slice(0, 400),
+  "unused/agent_config/unused.yml": TICKETS.replace("tickets", "unused"),
   "unfinished/agent_config/unfinished.yml": TICKETS.replace("tickets", "unfinished").replace("topic.topic }}", "topic.topik }}"),
 };
 const { agac, write } = await createProject(after, files, async (text) => {
   const n = Number(/order (\d+)/.exec(text)?.[1] ?? 0) - 5200;
-  await sleep(40 + Math.random() ** 3 * 250);
+  if (n < 400) await sleep(40 + Math.random() ** 3 * 250);
   if (text.includes("urgency")) return n % 97 === 5 ? 400 : { urgency: text.includes("strictly") && n % 9 === 0 ? 2 : 5 - (n % 5) };
   if (!text.includes("kind reply")) return { topic: ["billing", "app", "invoices", "delivery"][Math.abs(n) % 4] };
   return { reply: n === 1 && !text.includes("Sorry.") ? "Sorry." : "We are sorry about this, and will look into it today." };
 });
 const run = (name) => agac("run", "-a", name, "--park-reviews", "--concurrency-limit", "30").exit;
 await run("forty_steps");
+await run("themes");
 await run("tickets");
 write("tickets/agent_config/tickets.yml", TICKETS.replace("Rate the", "Rate strictly the"));
 await run("tickets");
@@ -75,7 +87,7 @@ async function screenshot(name) {
     await page.setViewportSize({ width, height: 900 });
     await page.emulateMedia({ colorScheme });
     await sleep(500);
-    await page.screenshot({ path: `${process.argv[2]}/${name}-${width}-${colorScheme}.png`, fullPage: width < 500 && name !== "records" });
+    await page.screenshot({ path: `${process.argv[2]}/${name}-${width}-${colorScheme}.png`, fullPage: width < 500 && !["records", "changes", "members"].includes(name) });
   }
 }
 await screenshot("signin");
@@ -85,18 +97,25 @@ const views = {
   workflow: "workflow?workflow=tickets&action=draft",
   broken: "workflow?workflow=unfinished",
   forty: "workflow?workflow=forty_steps",
-  empty: "run?workflow=unfinished",
-  run: "run?workflow=tickets&invocation=1",
+  run: "run?workflow=tickets",
   changes: "changes?workflow=tickets",
   review: "review?workflow=tickets",
+  operators: "run?workflow=themes",
+  groups: "records?workflow=themes&action=summary",
   records: "records?workflow=tickets&action=draft",
 };
+for (const view of ["run", "records", "changes", "review"]) views[`empty-${view}`] = `${view}?workflow=unused`;
+/** The views in which a record is opened too, with the name of that picture. */
+const lineages = { groups: "members", records: "lineage" };
 for (const [name, route] of Object.entries(views)) {
   await page.goto(`${origin}/#/${route}`);
-  await sleep(700);
+  await sleep(1000 + rowCount / 4);
   await screenshot(name);
+  if (!(name in lineages)) continue;
+  await page.locator("a.id").nth(1).click();
+  await screenshot(lineages[name]);
 }
-await page.locator("a.id").nth(1).click();
-await screenshot("lineage");
+await page.goto(`${origin}/agent-settings`);
+await screenshot("settings");
 console.log(page.problems.length ? page.problems : "No faults.");
 for (const cleanup of cleanups) await cleanup();

@@ -1,6 +1,7 @@
 // Helpers for the browser tests: a temporary project that the real binary runs against a scripted
 // model on loopback, and a page in headless Chromium.
 
+import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -9,6 +10,7 @@ import { tmpdir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import { chromium } from "playwright-core";
 
@@ -17,15 +19,25 @@ const CHROMIUM =
   process.env.CHROMIUM ??
   process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium")).find(existsSync);
 
-/** Starts an OpenAI-compatible server. `answer` gets a request's text, and returns the reply or an HTTP status. */
+const PASSWORD = "a long enough password";
+
+export const button = (scope, name) => scope.getByRole("button", { name, exact: true });
+export const openTab = (page, name) => page.getByRole("navigation", { name: "Views" }).getByRole("link", { name }).click();
+export const numberedRows = (count) => Array.from({ length: count }, (_, index) => ({ text: `row ${index + 1}` }));
+
+/**
+ * Starts an OpenAI-compatible server. `answer` gets a request's text, and returns the reply, an HTTP
+ * status, or a list of a status and its message.
+ */
 async function startServer(answer) {
   const server = createServer(async (request, response) => {
     const { messages } = await json(request);
     const text = messages.map((message) => message.content).join("\n");
     const reply = await answer(text);
-    if (typeof reply === "number") {
-      response.statusCode = reply;
-      response.end(JSON.stringify({ error: { message: "The request was refused." } }));
+    if (typeof reply === "number" || Array.isArray(reply)) {
+      const [status, message = "The request was refused."] = [reply].flat();
+      response.statusCode = status;
+      response.end(JSON.stringify({ error: { message } }));
       return;
     }
     const choices = [{ message: { content: JSON.stringify(reply) }, finish_reason: "stop" }];
@@ -74,9 +86,23 @@ export async function createProject(after, files, answer) {
       exit.then(() => found(lines.join("\n")));
     });
     children.push({ child, exit });
-    return { exit, link, lines };
+    return { exit, link, lines, kill: () => child.kill("SIGKILL") };
   }
-  return { agac, write, root };
+
+  /** Runs agac to its end, checks its exit code, and returns what it printed. */
+  async function finish(code, ...args) {
+    const { exit, lines } = agac(...args);
+    assert.equal(await exit, code, lines.join("\n"));
+    return lines.join("\n");
+  }
+
+  /** Starts `agac ui`, and opens `address` in it as the local admin. */
+  async function openUi(address) {
+    const server = agac("ui", "--port", "0", "--no-open");
+    return Object.assign(await openPage(after, `${await server.link}#/${address}`), { server });
+  }
+
+  return { agac, finish, openUi, write, root };
 }
 
 /**
@@ -98,4 +124,53 @@ export async function openPage(after, link, options = {}) {
   });
   await page.goto(link);
   return page;
+}
+
+/** Posts to a route of the page's server as the page's user, and returns the answer. */
+export async function post(page, route, data) {
+  const { origin } = new URL(page.url());
+  const response = await page.request.post(`${origin}/${route}`, { data, headers: { origin } });
+  assert.ok(response.ok(), await response.text());
+  return response.json();
+}
+
+/** Gets a route of the page's server as the page's user. */
+export async function get(page, route) {
+  return (await page.request.get(new URL(`/${route}`, page.url()).href)).json();
+}
+
+/** Makes an account from an admin's page, and signs it in at the same address in another browser. */
+export async function openAs(after, adminPage, name, role) {
+  await post(adminPage, "api/settings/user", { name, role, password: PASSWORD });
+  const page = await openPage(after, adminPage.url());
+  await page.getByLabel("Name").fill(name);
+  await page.getByLabel("Password").fill(PASSWORD);
+  await button(page, "Sign in").click();
+  await button(page, "Sign out").waitFor();
+  return page;
+}
+
+/** Delays each of the page's requests for data. */
+export function slowDown(page, ms) {
+  return page.route("**/api/**", async (route) => {
+    await sleep(ms);
+    await route.fallback();
+  });
+}
+
+/** Returns a promise, and the function that resolves it. */
+export function deferred() {
+  let release;
+  const promise = new Promise((resolve) => (release = resolve));
+  return [promise, release];
+}
+
+/** Answers the page's next confirmation, and returns a promise of its text. */
+export function answerNext(page, isAccepted) {
+  return new Promise((resolve) => {
+    page.once("dialog", (dialog) => {
+      resolve(dialog.message());
+      return isAccepted ? dialog.accept() : dialog.dismiss();
+    });
+  });
 }
