@@ -31,6 +31,8 @@ pub(crate) struct RecordIndex {
 #[derive(Default)]
 pub(crate) struct ActionIndex {
     pub(crate) entries: Vec<RecordIndexEntry>,
+    /// How many current records have come to the action.
+    pub(crate) records_in: u64,
     /// How many current records the action hands on to later ones.
     pub(crate) records_out: u64,
     /// For a `group_by`, the id and the row's position of each record that comes to be grouped.
@@ -112,10 +114,14 @@ impl RecordIndex {
             is_current && record.state.continues_downstream()
         });
         action.records_out += handed_on.count() as u64;
-        if node.has_group_by && self.graph.incoming_row_set(node) == tree.row.row_set() {
+        if !node.has_group_by {
+            let inputs = tree.steps(node).iter().filter_map(|step| step.join_result.ready_input());
+            action.records_in += inputs.filter(|input| !input.is_outdated()).count() as u64;
+        } else if self.graph.incoming_row_set(node) == tree.row.row_set() {
             for joined in tree.join_branches(node) {
-                let member = joined.ready_input().map(|input| input.identity.guid);
-                action.members.extend(member.map(|guid| (guid, tree.row.position)));
+                let Some(input) = joined.ready_input() else { continue };
+                action.members.push((input.identity.guid, tree.row.position));
+                action.records_in += u64::from(!input.is_outdated());
             }
         }
     }

@@ -37,6 +37,8 @@ const pageError = errorNotice();
 let user = null;
 /** @type {import("./chat/panel.js").ChatPanel | null} Only a user with a role has the assistant. */
 let chatPanel = null;
+/** The workflow that the sidebar was last scrolled to. */
+let revealedName = "";
 /** @type {Workflow[]} */
 let workflows = [];
 /** @type {RunSummary[]} */
@@ -137,6 +139,9 @@ function drawWorkflowList(currentName = "") {
       ),
     ),
   );
+  if (currentName === revealedName) return;
+  revealedName = currentName;
+  sidebarNav.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
 /**

@@ -150,15 +150,13 @@ fn action_json(
     });
     let node = &report.node;
     let records = &index.actions[node.id];
-    let records_in =
-        if node.has_group_by { records.members.len() as u64 } else { report.counts.total() };
     json!({
         "name": node.name,
         "level": level,
         "needs": node.branches.iter().map(|&id| &index.graph.nodes[id].name).collect::<Vec<_>>(),
         "status": report.status(is_running).name(),
         "tally": report.counts,
-        "in": records_in,
+        "in": records.records_in,
         "out": records.records_out,
         "outdated": report.outdated_count(),
         "notes": report.outdated_lines().chain(report.shortfall_line()).collect::<Vec<_>>(),

@@ -15,7 +15,7 @@ function countsTable({ link }, page) {
   const rows = page.actions.map(({ name, counts }) => [
     counts.changed + counts.removed > 0 ? h("a", { href: link("changes", { action: name }) }, name) : name,
     ...[counts.changed, counts.same, counts.new, counts.removed, counts.waiting].map(formatNumber),
-    Object.entries(counts.fields).map(([field, times]) => `${field} (${formatNumber(times)})`).join(", "),
+    h("div", { class: "changed-fields" }, Object.entries(counts.fields).map(([field, times]) => `${field} (${formatNumber(times)})`).join(", ")),
   ]);
   return table(["Action", "#Changed", "#Same", "#New", "#Removed", "#Not done yet", "Fields"], rows);
 }

@@ -44,7 +44,7 @@ function historyCard({ history, chart }, chartInvocation) {
 function chartsSection({ chart, history }) {
   if (!chart) return null;
   const charted = history.find(({ id }) => id === chart.invocation);
-  const caption = charted && h("h3", {}, `The calls of ${charted.command}, started ${formatTime(charted.started)}`);
+  const caption = charted && h("h3", {}, `Model calls of the command started ${formatTime(charted.started)}`);
   return [caption, callCharts(chart)];
 }
 
