@@ -164,3 +164,20 @@ test("a long approval keeps its file and reason in view, and the graph follows a
   await post(page, `api/assistant/sessions/${id}/respond`, { prompt: entries.at(-1).prompt, approved: true });
   await page.locator(".node[data-name=reply]").waitFor();
 });
+
+test("Stop also holds for a new chat's first message on a slow network", async (t) => {
+  const { page, say, requests } = await openChat(t, { "Tidy up": [call("bash", { command: "rm old.txt" })] });
+  await button(page, "Send").waitFor();
+  const [isCreated, create] = deferred();
+  await page.route("**/api/assistant/sessions", async (route) => {
+    if (route.request().method() === "POST") await isCreated;
+    await route.fallback();
+  });
+  await say("Tidy up");
+  await button(page, "Stop").click();
+  const cancelled = page.waitForResponse("**/cancel");
+  create();
+  assert.ok((await cancelled).ok());
+  assert.equal(await page.getByLabel("Message").inputValue(), "Tidy up");
+  assert.deepEqual(requests, []);
+});

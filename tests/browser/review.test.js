@@ -169,13 +169,88 @@ test("typed text is a comment or nothing, on a slow network and beside the assis
   assert.deepEqual(await decisions(page), ["row 1 approved"]);
 });
 
+test("a key that comes just as the next record appears decides nothing, and says so", async (t) => {
+  const { page } = await openReview(t, numberedRows(3));
+  await slowDown(page, 300);
+  // The key is sent from within the page, so that it comes in the same instant as the record.
+  await page.locator(".current").evaluate((record) => {
+    const { KeyboardEvent, MutationObserver } = record.ownerDocument.defaultView;
+    const pressA = () => setTimeout(() => record.dispatchEvent(new KeyboardEvent("keydown", { key: "a", bubbles: true })));
+    new MutationObserver(() => record.textContent.includes("row 2") && pressA()).observe(record, { childList: true });
+  });
+  await page.keyboard.press("a");
+  await page.getByText("Keys do nothing until you pause").waitFor();
+  await page.waitForTimeout(2 * PAUSE_MS);
+  assert.deepEqual(await decisions(page), ["row 1 approved"]);
+});
+
+test("a remark after a rejection that needs none is stored on no record", async (t) => {
+  const { page } = await openReview(t, numberedRows(3), FLOW.replace("port:", "require_comment_on_reject: false, port:"));
+  await page.keyboard.type("rrude and wrong", { delay: 50 });
+  await shows(page, "Record 2 of 3");
+  assert.equal(await comment(page).inputValue(), "");
+  assert.deepEqual(await decisions(page), ["row 1 rejected"]);
+});
+
+test("ticked records that are not on screen are decided only after a question", async (t) => {
+  const { page } = await openReview(t, numberedRows(3));
+  await page.keyboard.type("xj");
+  const question = answerNext(page, false);
+  await page.keyboard.press("a");
+  assert.equal(await question, "Mark 1 ticked record as approved?");
+  await approveFirst(page, 1);
+  await shows(page, "The tick is gone from 1 record");
+});
+
+test("an undo brings back the typed comment, and the decision that was replaced", async (t) => {
+  const { page } = await openReview(t, numberedRows(2));
+  await comment(page).fill("It is rude");
+  await button(page, "Reject").click();
+  await shows(page, "Record 2 of 2");
+  await button(page, "Take it back").click();
+  await shows(page, "Record 1 of 2");
+  assert.equal(await comment(page).inputValue(), "It is rude");
+  await press(page, "r");
+  await shows(page, "Record 2 of 2");
+  await press(page, "k");
+  await press(page, "a");
+  await counts(page, "1 approved, 0 rejected");
+  await press(page, "u");
+  await counts(page, "0 approved, 1 rejected");
+  assert.deepEqual(await decisions(page), ["row 1 rejected It is rude"]);
+});
+
+test("when a run takes the record on screen, the rest of its comment goes to no other", async (t) => {
+  const { page, finish } = await openReview(t, numberedRows(3));
+  await comment(page).fill("This one is");
+  await approveFirst(page, 1);
+  await finish(4, "run", "-a", "flow", "--park-reviews");
+  await shows(page, "Your comment on it was: This one is");
+  await page.keyboard.type(" rude");
+  assert.equal(await comment(page).inputValue(), "");
+  assert.deepEqual(await decisions(page), []);
+});
+
+test("on the first page, a run that takes up decisions makes the list skip nothing", async (t) => {
+  const { page, finish } = await openReview(t, numberedRows(8));
+  for (const next of [2, 3]) {
+    await press(page, "a");
+    await shows(page, `Record ${next} of 8`);
+  }
+  await finish(4, "run", "-a", "flow", "--park-reviews");
+  await shows(page, "Record 1 of 6");
+  await press(page, "a");
+  await page.locator(".current").getByText("row 4", { exact: true }).waitFor();
+  assert.deepEqual(await decisions(page), ["row 3 approved"]);
+});
+
 test("after an approval fails, Enter in its comment decides nothing", async (t) => {
   const { page } = await openReview(t, numberedRows(2));
   await page.route("**/decide?*", (route) => route.fulfill({ status: 502, contentType: "text/html", body: "<h1>Bad Gateway</h1>" }), { times: 1 });
   await comment(page).fill("Well put");
   await button(page, "Approve").click();
   await shows(page, "something in between answered with HTTP 502");
-  await page.locator(".desk[aria-busy=false]").waitFor();
+  await page.locator(".review-body[aria-busy=false]").waitFor();
   await comment(page).press("Enter");
   await page.waitForTimeout(PAUSE_MS);
   assert.deepEqual(await decisions(page), []);

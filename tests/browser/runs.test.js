@@ -28,10 +28,10 @@ function changeCounts(page, action, counts) {
 }
 
 test("failures are grouped by cause on the page and in the terminal, and a filter ends with its cause", async (t) => {
-  let isMended = false;
+  let isFixed = false;
   const { finish, openUi } = await project(t, LABEL, numberedRows(2000), (text) => {
     const row = rowNumber(text);
-    if (row <= 120 && !isMended) return [400, `The limit is 8192 tokens, and you sent ${9000 + row} (request req_${row}a7).`];
+    if (row <= 120 && !isFixed) return [400, `The limit is 8192 tokens, and you sent ${9000 + row} (request req_${row}a7).`];
     return row > 1920 ? { label: { wrong: row } } : echo(text);
   });
   const printed = await finish(3, "run", "-a", "flow");
@@ -45,7 +45,7 @@ test("failures are grouped by cause on the page and in the terminal, and a filte
   await links.first().click();
   await button(page, "Next").click();
   await shows(page, "51–100 of 120");
-  isMended = true;
+  isFixed = true;
   await finish(3, "retry", "-a", "flow");
   await shows(page, "No record fails for that cause any more");
   await shows(page, "1–50 of 2,000");
@@ -157,11 +157,11 @@ test("the graph, the findings and the Run button follow edits to the files", asy
 });
 
 test("a stepped run shows its failed records and retries them, and hides no main run", async (t) => {
-  let isMended = false;
+  let isFixed = false;
   let isHeld = true;
   const { agac, openUi } = await project(t, LABEL + REPLY, numberedRows(100), async (text) => {
     if (isHeld) await new Promise(() => {});
-    return rowNumber(text) <= 30 && !isMended ? 400 : echo(text);
+    return rowNumber(text) <= 30 && !isFixed ? 400 : echo(text);
   });
   const mainRun = agac("run", "-a", "flow");
   const page = await openUi("run?workflow=flow");
@@ -184,7 +184,7 @@ test("a stepped run shows its failed records and retries them, and hides no main
   await shows(page.locator(".tile"), "stopped");
 
   await page.goBack();
-  isMended = true;
+  isFixed = true;
   await button(page, "Retry failed").click();
   await status(page, "done");
   await shows(node(page, "reply"), "100 in · 100 out");

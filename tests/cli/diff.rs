@@ -89,8 +89,12 @@ actions:
     let expected = json!([vanished("B A r1"), vanished("B A r3")]);
     assert_eq!(changed_fields(&project, &["--action", "b"]), expected);
     assert_eq!(summary_of(&project, "b"), "action changed same new removed fields / b 0 1 0 2");
+
+    // The first row has no output left to lose, and the third comes back.
+    project.rows(numbered(3).as_array().unwrap()[1..].into()).run(&[]).exits(0);
+    assert_eq!(summary_of(&project, "b"), "action changed same new fields / b 0 1 1");
     project.run(&[]).exits(0);
-    assert_eq!(changed_fields(&project, &[]), json!([]));
+    assert_eq!(summary_of(&project, "b"), "action changed same new fields / b 0 2 0");
 }
 
 #[test]

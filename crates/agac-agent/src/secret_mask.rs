@@ -99,6 +99,10 @@ impl SecretMask {
         private_variables.extend(env_file.iter().map(|(name, _)| name.clone()));
         for (name, value) in location.environment.all().iter().chain(&env_file) {
             let value = value.trim();
+            // A password such as `changeme` is real, unlike such a key for a local model.
+            if key_variables.contains(name) && is_placeholder(value) {
+                continue;
+            }
             let is_key = key_variables.contains(name) || is_credential_name(name);
             let is_private = private_variables.contains(name) || has_secret_word(name);
             if is_key && value.len() >= MIN_CREDENTIAL_BYTES
@@ -114,7 +118,7 @@ impl SecretMask {
             }
         }
         let mut secrets: Vec<_> = secrets.iter().flat_map(|secret| encoded_forms(secret)).collect();
-        secrets.retain(|secret| secret.len() >= MIN_CREDENTIAL_BYTES && !is_placeholder(secret));
+        secrets.retain(|secret| secret.len() >= MIN_CREDENTIAL_BYTES);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self { secrets, secret_variables: Vec::new() }
     }

@@ -33,6 +33,7 @@ pub(crate) const COMMON_FILES: &[(&str, &str)] = embed_assets![
     "values.js",
     "widgets.js",
     "review/cards.js",
+    "review/confirmations.js",
     "review/drafts.js",
     "review/keys.js",
     "review/panel.js",

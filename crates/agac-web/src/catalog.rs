@@ -29,7 +29,7 @@ pub(crate) enum Audience {
 }
 
 pub(crate) fn list_workflows(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    let workflows = server.files.query(|api| {
+    let workflows = server.project.query(|api| {
         let project = api.context().project();
         Ok(build(&project, project.all_workflows(), Audience::SignedIn))
     })?;
@@ -38,7 +38,7 @@ pub(crate) fn list_workflows(server: &Arc<WebServer>, _: &RouteRequest) -> Route
 
 /// Responds with a version of the project's files. When it changes, the catalog may have.
 pub(crate) fn files_version(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    json_response(json!({"version": server.files.version().to_string()}))
+    json_response(json!({"version": server.project.version().to_string()}))
 }
 
 /// Loads, checks and describes each of `workflows`.

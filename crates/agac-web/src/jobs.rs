@@ -7,6 +7,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
+use agac_engine::runner::RunStatus;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -20,7 +21,12 @@ const MAX_OUTPUT_BYTES: u64 = 8 << 10;
 /// The exit code reported for a job that ended without one, for example on a signal.
 const UNKNOWN_EXIT_CODE: i32 = -1;
 /// After these exit codes, the run's own status says what happened.
-const EXPECTED_EXIT_CODES: [i32; 4] = [0, 3, 4, 130];
+const EXPECTED_EXIT_CODES: [i32; 4] = [
+    RunStatus::Done as i32,
+    RunStatus::FailedRecords as i32,
+    RunStatus::Waiting as i32,
+    RunStatus::Interrupted as i32,
+];
 
 /// The latest job of each run, by the run's name.
 #[derive(Default)]
@@ -46,13 +52,20 @@ impl BackgroundJob {
     /// Returns the output of a job that failed, unless `latest`, the newest entry of the run's
     /// history, tells how the job ended or is a later command.
     pub(crate) fn unreported_error(&self, latest: Option<&HistoryEntry>) -> Option<&str> {
-        let has_failed = self.exit_code.is_some_and(|code| !EXPECTED_EXIT_CODES.contains(&code));
-        let is_superseded = latest.is_some_and(|latest| {
-            let started_at = latest.started.parse().ok();
-            started_at > self.ended_at
-                || (started_at >= Some(self.started_at) && latest.finished.is_some())
-        });
-        (has_failed && !is_superseded).then_some(&self.output)
+        let (exit_code, ended_at) = self.exit_code.zip(self.ended_at)?;
+        if EXPECTED_EXIT_CODES.contains(&exit_code) {
+            return None;
+        }
+        if let Some(latest) = latest
+            && let Ok(command_start) = latest.started.parse::<Timestamp>()
+        {
+            let is_later_command = command_start > ended_at;
+            let tells_the_end = command_start >= self.started_at && latest.finished.is_some();
+            if is_later_command || tells_the_end {
+                return None;
+            }
+        }
+        Some(&self.output)
     }
 }
 

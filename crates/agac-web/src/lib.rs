@@ -11,7 +11,8 @@
 //! - `login_sessions`, `sign_in_limits` and `review_grant` track who is signed in, and for what.
 //! - `api`, [`catalog`] and `assets` hold the handlers. [`site`] makes static files of the last two.
 //! - `run_cache` keeps a `record_index`, with its `search_text`, and a `call_timeline` of the runs
-//!   that are being viewed. `project_files` tells when a file has been edited.
+//!   that are being viewed. `waiting_reviews` serves the list of all runs. `current_project` tells
+//!   when a file has been edited.
 //! - `jobs` runs the commands that the page starts, and `run_history` says how commands ended.
 //! - [`chat`] holds the assistant's sessions, whose replies `markdown` parses for the page.
 
@@ -20,13 +21,13 @@ mod assets;
 mod call_timeline;
 mod catalog;
 pub mod chat;
+mod current_project;
 mod dispatch;
 mod jobs;
 mod listener;
 mod login_sessions;
 mod markdown;
 mod mutex;
-mod project_files;
 mod record_index;
 mod request;
 mod response;
@@ -41,6 +42,7 @@ mod server;
 mod sign_in;
 mod sign_in_limits;
 pub mod site;
+mod waiting_reviews;
 
 pub use self::listener::bind_loopback_near;
 pub use self::review_host::review_host;

@@ -17,8 +17,8 @@ use anyhow::Result;
 use indexmap::IndexMap;
 
 use crate::call_timeline::CallTimeline;
+use crate::current_project::CurrentProject;
 use crate::mutex::locked;
-use crate::project_files::ProjectFiles;
 use crate::record_index::RecordIndex;
 
 const MAX_CACHED_RUNS: usize = 4;
@@ -30,7 +30,7 @@ const MAX_INLINE_BUILD_TIME: Duration = Duration::from_millis(60);
 const REBUILD_DELAY_FACTOR: u32 = 3;
 
 pub(crate) struct RunCaches {
-    files: Arc<ProjectFiles>,
+    project: Arc<CurrentProject>,
     /// The cached runs by the path of their store, from the least to the most recently used.
     caches: Mutex<IndexMap<PathBuf, Arc<RunCache>>>,
 }
@@ -38,7 +38,7 @@ pub(crate) struct RunCaches {
 pub(crate) struct RunCache {
     /// The id of a stepped run, or else the workflow's name.
     name: String,
-    files: Arc<ProjectFiles>,
+    project: Arc<CurrentProject>,
     location: StoreLocation,
     cached_index: Mutex<Option<CachedIndex>>,
     is_building: AtomicBool,
@@ -67,15 +67,15 @@ pub(crate) struct IndexSnapshot {
 }
 
 impl RunCaches {
-    pub(crate) fn new(files: Arc<ProjectFiles>) -> Self {
-        Self { files, caches: Mutex::default() }
+    pub(crate) fn new(project: Arc<CurrentProject>) -> Self {
+        Self { project, caches: Mutex::default() }
     }
 
     pub(crate) fn get_or_create(&self, name: &str, location: &StoreLocation) -> Arc<RunCache> {
         let mut caches = locked(&self.caches);
         // A workflow that is renamed keeps its store.
         let known = caches.shift_remove(location.file()).filter(|cache| cache.name == name);
-        let cache = known.unwrap_or_else(|| RunCache::new(name, location, &self.files));
+        let cache = known.unwrap_or_else(|| RunCache::new(name, location, &self.project));
         if caches.len() == MAX_CACHED_RUNS {
             caches.shift_remove_index(0);
         }
@@ -102,10 +102,10 @@ impl RunCaches {
 }
 
 impl RunCache {
-    fn new(name: &str, location: &StoreLocation, files: &Arc<ProjectFiles>) -> Arc<Self> {
+    fn new(name: &str, location: &StoreLocation, project: &Arc<CurrentProject>) -> Arc<Self> {
         Arc::new(Self {
             name: name.to_owned(),
-            files: files.clone(),
+            project: project.clone(),
             location: location.clone(),
             cached_index: Mutex::default(),
             is_building: AtomicBool::new(false),
@@ -162,7 +162,7 @@ impl RunCache {
             }
             digest.add_part(serde_json::to_string(&activity.review_deadlines)?);
         }
-        digest.add_part(store.content_fingerprint()?).add_part(self.files.version());
+        digest.add_part(store.content_fingerprint()?).add_part(self.project.version());
         Ok(Some(digest.finish()))
     }
 
@@ -177,7 +177,7 @@ impl RunCache {
             RecordIndex::build(&StoredResults { graph: store.load_setting()?, store }, None)?
         } else {
             let name = self.name.clone();
-            self.files.query(move |api: &ProjectApi| {
+            self.project.query(move |api: &ProjectApi| {
                 let (results, current) = api.compare_results(&name)?;
                 RecordIndex::build(&results, current.doubt)
             })?

@@ -12,17 +12,18 @@ use anyhow::Result;
 use reqwest::Url;
 
 use crate::chat::ChatService;
+use crate::current_project::CurrentProject;
 use crate::jobs::BackgroundJobs;
 use crate::login_sessions::{LoginSessions, SignInGrant};
-use crate::project_files::ProjectFiles;
 use crate::run_cache::RunCaches;
 use crate::security::AllowedOrigins;
 use crate::sign_in_limits::SignInLimits;
+use crate::waiting_reviews::WaitingReviews;
 
 /// The web server of one project.
 pub struct WebServer {
     pub(crate) api: ProjectApi,
-    pub(crate) files: Arc<ProjectFiles>,
+    pub(crate) project: Arc<CurrentProject>,
     pub(crate) origins: AllowedOrigins,
     pub(crate) user_settings: UserSettings,
     /// This is held from the check of a setting's version until the setting is saved.
@@ -31,6 +32,7 @@ pub struct WebServer {
     pub(crate) sessions: LoginSessions,
     pub(crate) sign_in_limits: SignInLimits,
     pub(crate) run_caches: RunCaches,
+    pub(crate) waiting_reviews: WaitingReviews,
     pub(crate) jobs: BackgroundJobs,
 }
 
@@ -43,7 +45,7 @@ impl WebServer {
         address: SocketAddr,
         public_url: Option<&Url>,
     ) -> Arc<Self> {
-        let files = Arc::new(ProjectFiles::new(context.location().clone()));
+        let project = Arc::new(CurrentProject::new(context.location().clone()));
         Arc::new(Self {
             chat: ChatService::new(context.clone(), user_settings.clone()),
             // Ignore the API's notices: the page gets its errors and warnings in the JSON that it
@@ -54,8 +56,9 @@ impl WebServer {
             origins: AllowedOrigins::new(address, public_url),
             sessions: LoginSessions::new(address.port()),
             sign_in_limits: SignInLimits::default(),
-            run_caches: RunCaches::new(files.clone()),
-            files,
+            run_caches: RunCaches::new(project.clone()),
+            waiting_reviews: WaitingReviews::default(),
+            project,
             jobs: BackgroundJobs::default(),
         })
     }

@@ -1,6 +1,7 @@
 //! Builds and serves the static site of `agac docs`. The site is the web page's Workflow view,
 //! which reads the workflows' descriptions from `catalog.json`. It shows no run data.
 
+use std::collections::HashSet;
 use std::net::TcpListener;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use agac_base::secret::looks_like_secret;
 use agac_workflow::config::Project;
 use anyhow::Result;
 use axum::extract::Request;
+use serde_json::Value;
 
 use crate::catalog::Audience;
 use crate::listener::serve_router;
@@ -21,8 +23,12 @@ pub type StaticSite = Vec<(String, String)>;
 
 pub fn build(project: &Project) -> StaticSite {
     let page = assets::INDEX_HTML.replace(r#"data-mode="live""#, r#"data-mode="static""#);
-    let mut workflows = catalog::build(project, project.workflows(), Audience::Public).into();
-    replace_strings(&mut workflows, hide_keys);
+    let mut workflows = catalog::build(project, project.workflows(), Audience::Public);
+    let names = declared_names(&workflows);
+    for workflow in &mut workflows {
+        replace_strings(workflow, |text| hide_keys(text, &names));
+    }
+    let workflows = Value::from(workflows);
     let mut site =
         vec![("index.html".into(), page), ("catalog.json".into(), format!("{workflows:#}\n"))];
     for (name, text) in assets::COMMON_FILES {
@@ -31,10 +37,18 @@ pub fn build(project: &Project) -> StaticSite {
     site
 }
 
+/// Returns the names of the workflows and their actions, some of which may look like keys.
+fn declared_names(workflows: &[Value]) -> HashSet<String> {
+    let actions = workflows.iter().filter_map(|workflow| workflow["actions"].as_array()).flatten();
+    let names = workflows.iter().chain(actions).filter_map(|named| named["name"].as_str());
+    names.map(str::to_owned).collect()
+}
+
 /// Replaces each word that looks like a key, wherever in a workflow it was pasted.
-fn hide_keys(text: &str) -> String {
+fn hide_keys(text: &str, names: &HashSet<String>) -> String {
     let is_separator = |c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c);
-    let keys = text.split(is_separator).filter(|word| looks_like_secret(word));
+    let words = text.split(is_separator);
+    let keys = words.filter(|word| looks_like_secret(word) && !names.contains(*word));
     keys.fold(text.to_owned(), |text, key| text.replace(key, "[masked]"))
 }
 

@@ -63,7 +63,7 @@ pub(crate) struct NextArgs {
 /// What one `agac next` did.
 struct NextOutcome {
     snapshot: SteppedRunSnapshot,
-    /// The step that the run was at when the command began.
+    /// The earliest step that the command dealt with.
     first_step: usize,
     executed: Vec<String>,
     spent: CallTotals,
@@ -82,6 +82,9 @@ pub(super) fn next(args: NextArgs, session: &Session, as_json: bool) -> Result<E
         } else {
             (StepOutcome::unchanged(before), CallTotals::default())
         };
+    // A retry may have gone back to an earlier step.
+    let executed_steps = executed_actions.iter().map(|name| snapshot.progress.tasks[name].step);
+    let first_step = executed_steps.fold(first_step, usize::min);
     let outcome = NextOutcome { snapshot, first_step, executed: executed_actions, spent };
     let printed = if as_json {
         print_json(&outcome.to_json(&run, args.step))

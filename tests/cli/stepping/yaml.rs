@@ -166,6 +166,13 @@ fn a_retry_goes_back_to_the_failed_records_of_finished_tasks() {
 }
 
 #[test]
+fn a_retry_that_fails_again_says_so() {
+    let (project, mock) = run_with_a_failed_record(LAX_FLOW);
+    mock.script(|_| Reply::error(400, "invalid"));
+    project.agac(&["next", "--retry"]).says("Step 1/2").says("1 record failed");
+}
+
+#[test]
 fn failed_records_are_not_retried_behind_a_run_level_action() {
     let notify =
         "{name: notify, kind: tool, impl: notify, granularity: run, dependencies: [second]}";

@@ -88,7 +88,14 @@ fn read_only_commands_show_all_records_and_leave_the_store_at_version_1() {
     assert!(preserves(&records(&project), &recorded), "{}", records(&project));
     let plan = project.agac(&["plan", "-a", "flow", "--json"]).exits(0).json();
     assert_eq!(plan["total"]["calls"], 0, "{plan}");
+    let ui = Ui::start(&project);
+    for route in
+        ["runs", "run?run=flow", "run/changes?run=flow", "run/records?run=flow&action=label"]
+    {
+        ui.wait_for_json(&format!("/api/{route}"), |_| true);
+    }
     for workflow in WORKFLOWS {
+        project.agac(&["diff", "-a", workflow]).exits(0);
         assert_eq!(
             format_version(&fs::read(project.root().join(store_path(workflow))).unwrap()),
             1

@@ -113,7 +113,7 @@ fn the_site_has_no_constant_of_an_mcp_action_and_no_name_from_the_input() {
     let workflow = "
 actions:
   - {name: a, prompt: 'Sort {{ source.titel }}', schema: {v: string!}}
-  - name: find
+  - name: find_iso27001controls
     kind: mcp
     server: tracker
     tool: find
@@ -125,7 +125,7 @@ actions:
         project.rows(json!([{"title": "", "diagnosis": ""}]));
         let _site = Ui::spawn(&project, &["docs", "-o", "site", "-p", "0"]);
         let catalog = &files(&project.root().join("site"))["catalog.json"];
-        assert!(catalog.contains("find"), "{catalog}");
+        assert!(catalog.contains("find_iso27001controls"), "{catalog}");
         for private in ["4fJ9x2", "734921", "diagnosis", "`title`"] {
             assert!(!catalog.contains(private), "{private} is in {catalog}");
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Ui;
 use crate::running::{echo, numbered};
-use crate::support::{Mock, Project};
+use crate::support::{Mock, Project, Reply};
 
 const FLOW: &str = "
 actions:
@@ -153,6 +153,38 @@ fn a_decision_is_replaced_only_by_one_who_saw_it_and_lineage_names_who_made_it()
     project.run(&[]).exits(0);
     let row = first["row"].as_str().unwrap();
     project.agac(&["lineage", "-a", "flow", row]).exits(0).says("approved by local admin");
+}
+
+#[test]
+fn a_retry_leaves_an_unfinished_review_open() {
+    let mock =
+        Mock::new(
+            |request| {
+                if request.has("r3") { Reply::error(400, "invalid") } else { echo(request) }
+            },
+        );
+    let project = project(&mock, FLOW);
+    project.run(&["--park-reviews"]).exits(4);
+    let ui = Ui::start(&project);
+    decide(&ui, 0, json!({"status": "approved"}), 200);
+    project.agac(&["retry", "-a", "flow", "--park-reviews"]).exits(4);
+    decide(&ui, 0, json!({"status": "undecided"}), 200);
+}
+
+#[test]
+fn waiting_records_are_listed_after_a_partial_run_and_are_no_change() {
+    let mock = Mock::new(echo);
+    let project = project(&mock, FLOW);
+    project.run(&["--park-reviews"]).exits(4);
+    let ui = Ui::start(&project);
+    ui.approve_the_rest("check");
+    project.run(&[]).exits(0);
+    assert_eq!(ui.get("/api/runs")[0]["in_review"], false);
+    project.workflow(&FLOW.replace("Label", "Tag")).run(&["--park-reviews"]).exits(4);
+    let counts = &ui.get("/api/run/changes?run=flow")["actions"][1]["counts"];
+    assert_eq!((&counts["changed"], &counts["waiting"]), (&json!(0), &json!(3)));
+    project.run(&["--select", "label"]).exits(0);
+    assert_eq!(ui.get("/api/runs")[0]["reviews"], 3);
 }
 
 #[test]

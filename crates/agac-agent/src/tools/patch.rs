@@ -99,9 +99,13 @@ pub(crate) async fn run(
             PatchOperation::Replace => "it changes a file",
             PatchOperation::Delete => "it deletes a file",
         };
+        let check = match is_script(&target.path) {
+            true => ", and then checks any TypeScript workflow, which runs its code",
+            false => "",
+        };
         let approval = ApprovalRequest {
             tool: "patch",
-            reason: reason.into(),
+            reason: format!("{reason}{check}"),
             path: Some(target.path.real_name.clone()),
             diff: Some(unified_diff(&target.path.real_name, &old_text, &new_text)),
             ..ApprovalRequest::default()
@@ -187,13 +191,18 @@ fn unified_diff(name: &str, before: &str, after: &str) -> String {
     diff.unified_diff().header(name, name).to_string()
 }
 
+fn is_script(file: &ConfinedPath) -> bool {
+    let name = file.real_name.to_lowercase();
+    SCRIPT_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+}
+
 /// Returns what `agac validate` says now, or nothing if no workflow can depend on the file. Checking
 /// a workflow that is built in TypeScript or JavaScript runs its code.
 async fn validation_report(toolbox: &Toolbox, file: &ConfinedPath, may_run_code: bool) -> String {
     let name = file.real_name.to_lowercase();
-    let has_suffix = |suffixes: &[&str]| suffixes.iter().any(|suffix| name.ends_with(suffix));
-    let is_script = has_suffix(&SCRIPT_SUFFIXES);
-    if name.starts_with("assistant/") || !(is_script || has_suffix(&VALIDATED_SUFFIXES)) {
+    let is_script = is_script(file);
+    let is_validated = is_script || VALIDATED_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
+    if name.starts_with("assistant/") || !is_validated {
         return String::new();
     }
     let project = toolbox.project();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use agac_base::text::escape_controls;
 use agac_store::record::{ActionInput, ActionNode, Disposition, Outcome, RecordStep, RowTree};
-use agac_store::sqlite::{DepartedTask, InputRowChange, PreviousOutcome, Store, TaskKey};
+use agac_store::sqlite::{InputRowChange, PreviousOutcome, Store, TaskKey};
 use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -44,7 +44,7 @@ pub struct ActionChanges {
     pub new: u64,
     /// The outputs whose record no longer reaches the action.
     pub removed: u64,
-    /// The records that the run has yet to do, or to do again.
+    /// The records that the run has yet to do or redo, or that wait for a batch or a review.
     pub waiting: u64,
     /// The number of records in which each field changed.
     pub fields: IndexMap<String, u64>,
@@ -61,7 +61,7 @@ impl ActionChanges {
         changes: &mut Vec<RecordChange>,
     ) -> Result<()> {
         for step in row_tree.steps(node) {
-            if step.disposition() == Some(Disposition::Pending) {
+            if is_waiting(step) {
                 self.waiting += 1;
                 continue;
             }
@@ -93,6 +93,17 @@ impl ActionChanges {
         Ok(())
     }
 
+    /// Counts the records at `node` of a row that has come back, and so has nothing to compare with.
+    pub fn add_returned_row(&mut self, row_tree: &RowTree, node: &ActionNode) {
+        for step in row_tree.steps(node) {
+            if is_waiting(step) {
+                self.waiting += 1;
+            } else if step.task.is_some() && step.disposition().is_some() {
+                self.new += 1;
+            }
+        }
+    }
+
     /// Counts the outputs that `node` had in `previous`, the row's tree before the latest run, and
     /// has no longer. It adds them to `changes`.
     pub fn add_removed(
@@ -104,7 +115,7 @@ impl ActionChanges {
     ) {
         let steps = row_tree.steps(node);
         // While a record is on its way here, it may yet get its output back.
-        if steps.iter().any(|step| step.disposition() == Some(Disposition::Pending)) {
+        if steps.iter().any(is_waiting) {
             return;
         }
         let done_steps = steps.iter().filter(|step| step.task.is_some());
@@ -123,19 +134,6 @@ impl ActionChanges {
 }
 
 impl RecordChange {
-    /// Describes the output of a row that has left the run, if it had one.
-    pub(crate) fn from_departed_task(task: DepartedTask) -> Option<Self> {
-        let DepartedTask { row_guid, action, outcome } = task;
-        let had_output = matches!(outcome, Outcome::Done(_));
-        had_output.then(|| Self {
-            action,
-            source_guid: row_guid,
-            file: String::new(),
-            path: None,
-            fields: outcome_changes(&outcome, None),
-        })
-    }
-
     /// Describes a keyed input row that is changed, new or removed, as a change of `source`.
     pub(crate) fn from_input_row(change: InputRowChange) -> Self {
         let InputRowChange { guid, before, after } = change;
@@ -175,6 +173,10 @@ impl RecordChange {
             fields,
         })
     }
+}
+
+fn is_waiting(step: &RecordStep) -> bool {
+    step.disposition().is_some_and(Disposition::is_waiting)
 }
 
 fn outcome_changes(before: &Outcome, after: Option<&Outcome>) -> Vec<FieldChange> {

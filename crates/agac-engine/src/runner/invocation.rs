@@ -30,6 +30,7 @@ impl WorkflowRunner<'_> {
         self.store.start_tracking_changes(&self.graph)?;
         self.request_redo(redo, settings)?;
         self.init_run_state()?;
+        self.take_review_decisions(settings)?;
         self.run_invocation("run", settings)
     }
 
@@ -46,7 +47,6 @@ impl WorkflowRunner<'_> {
 
     fn execute_and_report(&self, command: &str, settings: &EngineSettings) -> Result<FinishedRun> {
         let Self { plan, graph, store, .. } = self;
-        self.take_review_decisions(settings)?;
         self.mark_outdated()?;
         store.save_setting(graph)?;
         let target = TargetDir::open(&plan.io_dir, store, graph, settings.is_limited())?;

@@ -27,8 +27,8 @@ impl WorkflowRunner<'_> {
         selected.filter_map(|action| Some((action, action.review()?)))
     }
 
-    /// Hands all decisions so far to the tasks that wait for them. Only the start of a command does
-    /// this, so a run whose wait is over publishes nothing that nobody has finished.
+    /// Hands all decisions so far to the tasks that wait for them. Only the start of a run or a step
+    /// does this, so neither a retry nor a timeout publishes a review that nobody has finished.
     pub(super) fn take_review_decisions(&self, settings: &EngineSettings) -> Result<()> {
         for (action, _) in self.reviews(settings) {
             self.store.release_all_decisions(&action.name)?;

@@ -29,6 +29,7 @@ impl WorkflowRunner<'_> {
     /// Does the work of the level that `settings` name.
     pub(crate) fn run_step(&self, settings: &EngineSettings) -> Result<FinishedRun> {
         self.check_open_files(settings)?;
+        self.take_review_decisions(settings)?;
         self.run_invocation("next", settings)
     }
 

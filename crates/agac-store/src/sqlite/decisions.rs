@@ -168,6 +168,12 @@ impl Store {
         Ok(rows?.collect::<Result<_, _>>()?)
     }
 
+    /// Whether any stored task waits for a review or a batch. It need not be in use.
+    pub fn has_parked_tasks(&self) -> Result<bool> {
+        let sql = r#"SELECT 1 FROM tasks WHERE outcome LIKE '{"parked"%'"#;
+        Ok(self.connection.prepare(sql)?.exists([])?)
+    }
+
     /// Whether a reviewer has finished the review, and no run has taken its decisions yet.
     pub fn is_review_finished(&self, action: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM decisions WHERE run = ? AND action = ? AND stage = ?";

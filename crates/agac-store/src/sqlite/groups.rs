@@ -10,8 +10,7 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::departed_rows::{self, ReplacedRows};
-use super::{SetRole, SetTable, Store, StoredSetting};
+use super::{SetRole, SetTable, Store, StoredSetting, presence_changes};
 use crate::record::{ActionNode, Key, RowId, WorkflowGraph};
 
 /// The names of the sets of groups that a run has worked out, even if it found no group.
@@ -66,7 +65,7 @@ impl Store {
     ) -> Result<u64> {
         let transaction =
             Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
-        departed_rows::remember_rows(&transaction, ReplacedRows::Groups(grouping))?;
+        presence_changes::remember_rows(&transaction, Some(grouping))?;
         let mut has_changed = false;
         let mut position = 0;
         for key in table.keys() {
@@ -92,7 +91,7 @@ impl Store {
         has_changed |= transaction.execute(sql, params![grouping, position])? > 0;
         if has_changed {
             let current_invocation = self.next_invocation_id()? - 1;
-            departed_rows::note_departed_rows(&transaction, current_invocation)?;
+            presence_changes::note_changes(&transaction, Some(grouping), current_invocation)?;
             on_change()?;
         }
         let mut known: KnownGroupings = self.load_setting()?;

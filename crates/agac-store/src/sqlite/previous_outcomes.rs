@@ -36,7 +36,7 @@ impl Store {
         )?;
         if updated_runs > 0 {
             transaction.execute("DELETE FROM earlier WHERE run = ?", [self.run.id])?;
-            for table in ["earlier_rows", "departed_rows"] {
+            for table in ["earlier_rows", "presence_changes"] {
                 let sql = format!(
                     "DELETE FROM {table}
                      WHERE invocation < (SELECT changes_since FROM runs WHERE id = ?)"

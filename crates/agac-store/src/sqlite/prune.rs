@@ -88,7 +88,7 @@ impl Store {
         transaction.execute_batch(
             "DELETE FROM members WHERE row NOT IN (SELECT id FROM rows);
              DELETE FROM earlier_rows WHERE row NOT IN (SELECT id FROM rows);
-             DELETE FROM departed_rows WHERE row NOT IN (SELECT id FROM rows);
+             DELETE FROM presence_changes WHERE row NOT IN (SELECT id FROM rows);
              DROP TABLE whole_rows;
              DROP TABLE used_calls",
         )?;

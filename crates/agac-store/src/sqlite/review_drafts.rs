@@ -5,7 +5,7 @@
 //! opened for reading, whose snapshot does not change. Each changes all that it is given, or nothing.
 
 use anyhow::Result;
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 
 use super::decisions::{
     DECISION_COLUMNS, STAGE_DRAFT, STAGE_FINISHED, decode_decision, delete_decision, find_decision,
@@ -40,21 +40,27 @@ impl Store {
         decision: Option<&ReviewDecision>,
     ) -> DraftResult {
         self.write_drafts(|connection| {
-            for SeenSubject { subject, decision_version } in subjects {
-                let stored = find_any_decision(connection, action, subject)?;
-                let stored_version = stored.as_ref().map(ReviewDecision::version);
-                let is_as_seen = stored_version.as_deref() == *decision_version;
-                match stored {
-                    Some(stored) if stored.is_locked => return Ok(Err(DecisionConflict::Locked)),
-                    Some(stored) if !is_as_seen => {
-                        return Ok(Err(DecisionConflict::Decided(stored)));
-                    }
-                    None if !is_as_seen => return Ok(Err(DecisionConflict::Undecided)),
-                    Some(_) => set_aside(connection, action, subject)?,
-                    None => {}
+            for seen in subjects {
+                if let Err(conflict) = remove_seen(connection, action, seen, decision)? {
+                    return Ok(Err(conflict));
                 }
                 if let Some(decision) = decision {
-                    insert_draft(connection, self.run.id, action, subject, decision)?;
+                    insert_draft(connection, self.run.id, action, seen.subject, decision)?;
+                }
+            }
+            Ok(Ok(()))
+        })
+    }
+
+    /// Withdraws the decisions on `subjects`, and brings back any that those had replaced.
+    pub fn undo_decisions(&self, action: &str, subjects: &[SeenSubject]) -> DraftResult {
+        self.write_drafts(|connection| {
+            for seen in subjects {
+                if let Err(conflict) = remove_seen(connection, action, seen, None)? {
+                    return Ok(Err(conflict));
+                }
+                if let Some(replaced) = take_replaced(connection, action, seen)? {
+                    insert_draft(connection, self.run.id, action, seen.subject, &replaced)?;
                 }
             }
             Ok(Ok(()))
@@ -109,22 +115,53 @@ impl Store {
     }
 }
 
-fn find_any_decision(
+/// Sets a record's decision aside to make room for `successor`, if it is as the reviewer saw it.
+fn remove_seen(
     connection: &Connection,
     action: &str,
-    subject: &ReviewSubject,
-) -> Result<Option<ReviewDecision>> {
-    find_decision(connection, subject.row, action, subject.key, STAGE_DRAFT)
+    seen: &SeenSubject,
+    successor: Option<&ReviewDecision>,
+) -> DraftResult {
+    let ReviewSubject { row, key, .. } = *seen.subject;
+    let stored = find_decision(connection, row, action, key, STAGE_DRAFT)?;
+    let stored_version = stored.as_ref().map(ReviewDecision::version);
+    let is_as_seen = stored_version.as_deref() == seen.decision_version;
+    match stored {
+        Some(stored) if stored.is_locked => return Ok(Err(DecisionConflict::Locked)),
+        Some(stored) if !is_as_seen => return Ok(Err(DecisionConflict::Decided(stored))),
+        None if !is_as_seen => return Ok(Err(DecisionConflict::Undecided)),
+        None => return Ok(Ok(())),
+        Some(_) => {}
+    }
+    if keeps_replaced_decisions(connection)? {
+        let sql = "INSERT INTO replaced_decisions
+            SELECT *, ? FROM decisions WHERE row = ? AND action = ? AND key = ?";
+        let replaced_by = successor.map(ReviewDecision::version);
+        connection.prepare_cached(sql)?.execute(params![replaced_by, row, action, key.0])?;
+    }
+    delete_decision(connection, row, action, key).map(Ok)
 }
 
-/// Moves a decision to those that have been replaced. A version 1 store has no table for them.
-fn set_aside(connection: &Connection, action: &str, subject: &ReviewSubject) -> Result<()> {
-    if connection.table_exists(Some("main"), "replaced_decisions")? {
-        let sql = "INSERT INTO replaced_decisions
-            SELECT * FROM decisions WHERE row = ? AND action = ? AND key = ?";
-        connection.prepare_cached(sql)?.execute(params![subject.row, action, subject.key.0])?;
+/// Takes the decision that the seen one replaced out of those that were set aside.
+fn take_replaced(
+    connection: &Connection,
+    action: &str,
+    seen: &SeenSubject,
+) -> Result<Option<ReviewDecision>> {
+    if !keeps_replaced_decisions(connection)? {
+        return Ok(None);
     }
-    delete_decision(connection, subject.row, action, subject.key)
+    let mut delete = connection.prepare_cached(&format!(
+        "DELETE FROM replaced_decisions WHERE row = ? AND action = ? AND key = ? AND replaced_by = ?
+         RETURNING {DECISION_COLUMNS}"
+    ))?;
+    let values = params![seen.subject.row, action, seen.subject.key.0, seen.decision_version];
+    Ok(delete.query_row(values, decode_decision).optional()?)
+}
+
+/// A version 1 store has no table for replaced decisions.
+fn keeps_replaced_decisions(connection: &Connection) -> Result<bool> {
+    Ok(connection.table_exists(Some("main"), "replaced_decisions")?)
 }
 
 fn insert_draft(

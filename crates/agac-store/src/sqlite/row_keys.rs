@@ -57,14 +57,14 @@ pub(super) fn note_changing_row(
     Ok(())
 }
 
-/// Compares the input with the rows that `departed_rows::remember_rows` has remembered.
+/// Compares the input with `rows_before`, which `presence_changes::remember_rows` has filled.
 pub(super) fn note_added_and_removed_rows(
     connection: &Connection,
     invocation: InvocationId,
 ) -> Result<()> {
     connection.execute(
         "INSERT OR IGNORE INTO earlier_rows
-         SELECT row, ?1, NULL FROM staged WHERE row NOT IN rows_before
+         SELECT row, ?1, NULL FROM staged WHERE row NOT IN (SELECT row FROM rows_before)
          UNION ALL
          SELECT id, ?1, data FROM rows_before JOIN rows ON id = row
          WHERE row NOT IN (SELECT row FROM staged)",

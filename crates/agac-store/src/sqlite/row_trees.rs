@@ -222,6 +222,13 @@ impl<'a> RowTreeReader<'a> {
         Ok(tree)
     }
 
+    /// Reads the stored tasks of a row that is not among the present ones.
+    pub(super) fn read_tree_of(&self, row: InputRow) -> Result<RowTree> {
+        let mut tree = RowTree::new(row);
+        self.read_tasks(&mut tree, |_| true)?;
+        Ok(tree)
+    }
+
     fn into_resolved(
         mut self,
         graph: &'a WorkflowGraph,

@@ -12,9 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::departed_rows::{self, ReplacedRows};
 use super::failed_inputs::{PreviousInput, RowsToKeep};
-use super::{Store, StoredSetting, row_keys};
+use super::{Store, StoredSetting, presence_changes, row_keys};
 use crate::record::{FailedInput, InvocationId, RowId, UpstreamGaps, repeat_guid, row_guid};
 
 /// A row's number of repeats is cached from this count on. Below it, the next free id is found by
@@ -112,7 +111,7 @@ impl Store {
         if before.settings.key_columns != settings.key_columns {
             row_keys::reidentify_rows(&transaction, self.run.id, &settings.key_columns)?;
         }
-        departed_rows::remember_rows(&transaction, ReplacedRows::Input)?;
+        presence_changes::remember_rows(&transaction, None)?;
         let mut noting_invocation = None;
         if !settings.key_columns.is_empty() && before.rows > 0 {
             noting_invocation = Some(self.next_invocation_id()?);
@@ -356,7 +355,7 @@ impl StagingTransaction<'_> {
     /// store as if the new input were there.
     pub fn commit(mut self, accept: impl FnOnce() -> Result<()>) -> Result<()> {
         self.previous_input = None;
-        departed_rows::note_departed_rows(&self.transaction, self.store.next_invocation_id()?)?;
+        presence_changes::note_changes(&self.transaction, None, self.store.next_invocation_id()?)?;
         if let Some(invocation) = self.noting_invocation {
             row_keys::note_added_and_removed_rows(&self.transaction, invocation)?;
         }

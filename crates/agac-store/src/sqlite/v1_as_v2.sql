@@ -10,5 +10,5 @@ CREATE TEMP TABLE earlier_rows (row, invocation, data);
 CREATE TEMP TABLE group_rows (grouping, position, row);
 CREATE TEMP TABLE members (row, guid);
 CREATE TEMP VIEW present_rows AS SELECT row FROM main.staged;
-CREATE TEMP TABLE departed_rows (row, invocation);
+CREATE TEMP TABLE presence_changes (row, invocation, was_present, grouping, feeds);
 CREATE TEMP VIEW replaced_decisions AS SELECT 0 AS rowid, * FROM main.decisions WHERE false;

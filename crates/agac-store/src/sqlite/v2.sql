@@ -75,14 +75,20 @@ CREATE TABLE members (
 
 CREATE VIEW present_rows AS SELECT row FROM staged UNION ALL SELECT row FROM group_rows;
 
--- The input rows and groups that an invocation found to be gone, for `agac diff`.
-CREATE TABLE departed_rows (
-    row        INTEGER PRIMARY KEY,
-    invocation INTEGER NOT NULL
-);
+-- The input rows and groups that an invocation found to be gone or back, for `agac diff`. `grouping`
+-- is null for a row of the input, whose `feeds` are as in `staged`.
+CREATE TABLE presence_changes (
+    row         INTEGER NOT NULL,
+    invocation  INTEGER NOT NULL,
+    was_present INTEGER NOT NULL,
+    grouping    TEXT,
+    feeds       INTEGER NOT NULL,
+    PRIMARY KEY (row, invocation)
+) WITHOUT ROWID;
 
--- The decisions that reviewers replaced or withdrew, oldest first.
-CREATE TABLE replaced_decisions AS SELECT * FROM decisions WHERE false;
+-- The decisions that reviewers replaced or withdrew, oldest first. `replaced_by` is the version of
+-- the decision that came in place of one, if any did.
+CREATE TABLE replaced_decisions AS SELECT *, NULL AS replaced_by FROM decisions WHERE false;
 CREATE INDEX replaced_decisions_by_record ON replaced_decisions (row, action);
 CREATE TRIGGER forget_replaced_decisions AFTER DELETE ON tasks BEGIN
     DELETE FROM replaced_decisions WHERE row = old.row AND action = old.action AND path = old.path;

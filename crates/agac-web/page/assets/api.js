@@ -11,6 +11,7 @@ const SPARING_PAUSE_FACTOR = 4;
 
 /** The status of a request that agac's server did not answer. */
 export const UNREACHABLE = 0;
+export const BAD_REQUEST = 400;
 export const NOT_FOUND = 404;
 export const CONFLICT = 409;
 

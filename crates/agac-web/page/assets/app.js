@@ -314,11 +314,12 @@ function showFailure(parent, error, retry) {
 }
 
 async function openAddress() {
+  const { hash } = location;
   try {
     if (user?.reviews.length) openGrantedReview(user.reviews);
     else await loadAndOpenView();
   } catch (error) {
-    showFailure(main, error, openAddress);
+    if (location.hash === hash) showFailure(main, error, openAddress);
   }
 }
 

@@ -15,9 +15,21 @@ const MAX_DEPTH = 8;
 const MAX_SHORT_ITEM_LENGTH = 24;
 
 /** @param {string} character */
+function codePoint(character) {
+  return `U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`;
+}
+
+/** @param {string} character */
 function codePointMark(character) {
-  const hex = character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0");
-  return h("mark", { title: "A character that would not show", dir: "ltr" }, `U+${hex}`);
+  return h("mark", { title: "A character that would not show", dir: "ltr" }, codePoint(character));
+}
+
+/**
+ * Spells out the characters that `userText` marks, for a place that takes only a string.
+ * @param {string} text
+ */
+export function withMarks(text) {
+  return text.replace(new RegExp(DECEPTIVE_CHARACTER, "gu"), codePoint);
 }
 
 /**

@@ -37,6 +37,16 @@ export function button(iconName, label, onclick, attributes = {}) {
 }
 
 /**
+ * Builds a button that looks like a link.
+ * @param {Child} label
+ * @param {() => unknown} onclick
+ * @param {import("./dom.js").Attributes} attributes
+ */
+export function linkButton(label, onclick, attributes = {}) {
+  return h("button", { type: "button", class: "link", onclick, ...attributes }, label);
+}
+
+/**
  * @param {Child} title
  * @param {...Child} children
  */

@@ -136,7 +136,11 @@ pub(crate) fn respond(server: &Arc<WebServer>, request: &RouteRequest) -> RouteR
 
 /// Makes the work that is under way ask for approval from its next tool call on.
 pub(crate) fn turn_on_safe_mode(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
-    find_session(server, request)?.turn_on_safe_mode()?;
+    let session = find_session(server, request)?;
+    if session.summary().parent.is_some() {
+        return Err(RouteError::bad_request("a sub-agent has the safe mode of its parent's chat"));
+    }
+    session.turn_on_safe_mode()?;
     empty_response()
 }
 

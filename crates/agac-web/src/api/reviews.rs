@@ -25,10 +25,14 @@ use crate::server::WebServer;
 const MAX_COMMENT_CHARS: usize = 10_000;
 const RECORDS_CHANGED: &str = "nothing was stored, as the records have changed; look at them again";
 
-/// Names a review, and the record to show. By default, that is the first undecided one.
 #[derive(Deserialize)]
 struct ReviewQuery {
     action: String,
+}
+
+/// Names the record to show. By default, that is the first undecided one.
+#[derive(Deserialize)]
+struct RecordChoice {
     /// The key of the record to show.
     at: Option<String>,
     /// The key of the record after which the next undecided one is to be shown.
@@ -37,7 +41,7 @@ struct ReviewQuery {
     position: Option<usize>,
 }
 
-impl ReviewQuery {
+impl RecordChoice {
     fn find_position(&self, queue: &ReviewQueue) -> usize {
         let position_of = |key: &Option<String>| queue.position_of(key.as_deref()?);
         let after = position_of(&self.after);
@@ -53,7 +57,7 @@ pub(crate) fn list(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResu
     let run = requested.open(server, IndexFreshness::MayBeStale)?;
     let query: ReviewQuery = request.query()?;
     let queue = ReviewQueue::load(&run, &query.action)?;
-    let position = query.find_position(&queue);
+    let position = request.query::<RecordChoice>()?.find_position(&queue);
     let offset = position - position % ROWS_PER_PAGE;
     let page = &queue.waiting[offset..queue.waiting.len().min(offset + ROWS_PER_PAGE)];
     let items = queue.read_current(page, |record, tree, step| {
@@ -216,7 +220,7 @@ pub(crate) fn decide(server: &Arc<WebServer>, request: &RouteRequest) -> RouteRe
         None => IndexFreshness::MayBeStale,
     };
     let run = RequestedRun::from_request(server, request)?.open(server, freshness)?;
-    let ReviewQuery { action, .. } = request.query()?;
+    let ReviewQuery { action } = request.query()?;
     let queue = ReviewQueue::load(&run, &action)?;
     body.validate(queue.review)?;
     let subjects = body.select(&queue)?.ok_or_else(|| RouteError::conflict(RECORDS_CHANGED))?;
@@ -232,10 +236,10 @@ struct UndoRequest {
     version: String,
 }
 
-/// Withdraws one decision from all the records that still have it.
+/// Withdraws one decision from all the records that still have it, and restores what it replaced.
 pub(crate) fn undo(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let run = IndexedRun::from_request(server, request)?;
-    let ReviewQuery { action, .. } = request.query()?;
+    let ReviewQuery { action } = request.query()?;
     let UndoRequest { version } = request.json()?;
     let mut subjects = Vec::new();
     for subject in ReviewQueue::load(&run, &action)?.subjects() {
@@ -247,14 +251,14 @@ pub(crate) fn undo(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResu
     if subjects.is_empty() {
         return Err(RouteError::conflict("that decision has been replaced, or used by a run"));
     }
-    run.store.set_decisions(&action, &subjects, None)??;
+    run.store.undo_decisions(&action, &subjects)??;
     empty_response()
 }
 
 /// Marks a review as finished, if every record has a decision.
 pub(crate) fn finish(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let requested = RequestedRun::from_request(server, request)?;
-    let ReviewQuery { action, .. } = request.query()?;
+    let ReviewQuery { action } = request.query()?;
     let run = requested.open(server, IndexFreshness::MustBeCurrent)?;
     let queue = ReviewQueue::load(&run, &action)?;
     let finished = run.store.finish_review(&action, queue.subjects())?;

@@ -68,7 +68,7 @@ pub(crate) fn launch_command(server: &Arc<WebServer>, request: &RouteRequest) ->
         (RunControlRequest::Start { set }, None) => return start_stepped_run(server, name, &set),
         (RunControlRequest::Run { set }, None) => set.add_to(on_workflow("run"))?,
         (RunControlRequest::Retry, None) => on_workflow("retry"),
-        (RunControlRequest::Run { .. }, Some(_)) => next.flag("until-done"),
+        (RunControlRequest::Run { set }, Some(_)) if set.0.is_empty() => next.flag("until-done"),
         (RunControlRequest::Step, Some(_)) => next,
         (RunControlRequest::Retry, Some(_)) => next.flag("retry"),
         (RunControlRequest::Skip { action }, Some(_)) => next.option("skip", action),

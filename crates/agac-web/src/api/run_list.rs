@@ -16,10 +16,7 @@ use crate::response::{RouteResult, json_response};
 use crate::run_cache::IndexFreshness;
 use crate::run_history::{self, HistoryEntry};
 use crate::server::WebServer;
-
-/// A run that ended in one of these ways has no record that waits.
-const FINISHED_STATUSES: [&str; 5] =
-    ["done", "failed_records", "completed", "completed_with_failures", "cancelled"];
+use crate::waiting_reviews::keys_in_index;
 
 #[derive(Default, Serialize)]
 struct RunListEntry {
@@ -79,11 +76,11 @@ fn fill_entry(server: &WebServer, run: &RequestedRun, entry: &mut RunListEntry) 
         return Ok(());
     };
     entry.status = status.to_owned();
-    entry.at = latest.map(|latest| latest.started).or(progress.map(|progress| progress.created_at));
+    let created_at = progress.as_ref().map(|progress| progress.created_at.clone());
+    entry.at = latest.map(|latest| latest.started).or(created_at);
+    let is_cancelled = progress.is_some_and(|run| run.status == SteppedRunStatus::Cancelled);
     match store {
-        Some(store) if !FINISHED_STATUSES.contains(&&*entry.status) => {
-            count_reviews(server, run, &store, entry)
-        }
+        Some(store) if !is_cancelled => count_reviews(server, run, &store, is_busy, entry),
         _ => Ok(()),
     }
 }
@@ -110,20 +107,22 @@ fn count_reviews(
     server: &WebServer,
     run: &RequestedRun,
     store: &Store,
+    is_busy: bool,
     entry: &mut RunListEntry,
 ) -> Result<()> {
-    // A workflow without a review need not be indexed.
     if store.load_setting::<WorkflowGraph>()?.nodes.iter().all(|node| node.review.is_none()) {
         return Ok(());
     }
-    let cache = server.run_caches.get_or_create(&run.name, &run.location);
-    let index = cache.index(store, IndexFreshness::MayBeStale)?.index;
-    for node in index.graph.nodes.iter().filter(|node| node.review.is_some()) {
-        let approvals = store.approvals(&node.name)?;
-        for (_, subject) in index.actions[node.id].awaiting_review() {
-            entry.in_review = true;
-            entry.reviews += usize::from(!approvals.contains_key(&subject.key));
-        }
+    let waiting = if is_busy {
+        let cache = server.run_caches.get_or_create(&run.name, &run.location);
+        Arc::new(keys_in_index(&cache.index(store, IndexFreshness::MayBeStale)?.index))
+    } else {
+        server.waiting_reviews.of_idle_run(&run.location, store, entry.at.as_deref())?
+    };
+    for (action, keys) in waiting.iter().filter(|(_, keys)| !keys.is_empty()) {
+        let approvals = store.approvals(action)?;
+        entry.in_review = true;
+        entry.reviews += keys.iter().filter(|key| !approvals.contains_key(key)).count();
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 use super::library::list_entries;
 use super::setting_version::{check_seen, version_of, with_version};
 use crate::request::RouteRequest;
-use crate::response::{RouteError, RouteResult, change_response, empty_response, json_response};
+use crate::response::{RouteError, RouteResult, change_response, json_response};
 use crate::server::WebServer;
 
 /// The parts of the config that a form saves as a whole, as JSON pointers.
@@ -105,12 +105,17 @@ fn user_version(settings: &UserSettings, name: &str) -> Result<Option<String>> {
 pub(crate) fn update_config(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let changes: Value = request.json::<Map<String, Value>>()?.into();
     let settings = &server.user_settings;
-    let mut sections = [BASH_SECTION, WEB_SEARCH_SECTION].into_iter();
-    let section = sections.find(|section| changes.pointer(section).is_some());
-    let _guard = check_seen(server, request, || match section {
+    let is_changed = |section: &&str| changes.pointer(section).is_some();
+    let mut sections = [BASH_SECTION, WEB_SEARCH_SECTION].into_iter().filter(is_changed);
+    let section = sections.next();
+    if sections.next().is_some() {
+        return Err(RouteError::bad_request("save the bash policy and web search one at a time"));
+    }
+    let read_version = || match section {
         Some(section) => Ok(section_version(&settings.config()?, section)),
-        None => Ok(None),
-    })?;
+        None => anyhow::Ok(None),
+    };
+    let _guard = check_seen(server, request, read_version)?;
     let saved = settings.update_config(request.actor()?, |config| {
         let mut merged = json!(config);
         merge_json(&mut merged, changes);
@@ -118,7 +123,7 @@ pub(crate) fn update_config(server: &Arc<WebServer>, request: &RouteRequest) -> 
         Ok(())
     });
     saved.map_err(|error| RouteError::bad_request(without_file_keys(&error)))?;
-    empty_response()
+    json_response(json!({"version": read_version()?}))
 }
 
 /// Formats an error without the keys of the settings file that lead to it, which the page lacks.

@@ -16,12 +16,13 @@ const SETTING_NAMES: [(&str, &str); 5] = [
     ("`request_timeout`", "the model's timeout in the settings"),
 ];
 /// Vendors use one of these phrases when a request is too long for the model.
-const TOO_LONG_PHRASES: [&str; 8] = [
+const TOO_LONG_PHRASES: [&str; 9] = [
     "context length",
     "context_length",
     "context window",
     "context size",
-    "too long",
+    "prompt is too long",
+    "input is too long",
     "too many tokens",
     "number of tokens",
     "token limit",

@@ -1,9 +1,10 @@
 //! Lists the outputs that the latest run changed, and counts them for each action.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use agac_store::record::{ActionNode, RowTree, WorkflowGraph};
-use agac_store::sqlite::{DepartedTask, InputRowChange, Store};
+use agac_store::record::{ActionNode, RowId, RowTree, WorkflowGraph};
+use agac_store::sqlite::{InputRowChange, Store};
 use anyhow::Result;
 
 use crate::output::format::{number, table};
@@ -20,16 +21,17 @@ pub struct ChangeCounts<'a> {
     /// Whether the changes to keyed input rows are wanted too.
     includes_input: bool,
     input_counts: InputChangeCounts,
+    returned_rows: HashSet<RowId>,
     pub by_action: Vec<(&'a Arc<ActionNode>, ActionChanges)>,
 }
 
 /// A heading of the summary, and the function that gives its number for an action.
 type CountColumn = (&'static str, fn(&ActionChanges) -> u64);
 
-enum ComparedRow {
-    Present(Box<RowTree>),
-    /// One task of a row that has left the run.
-    Departed(DepartedTask),
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum RowPresence {
+    Present,
+    Departed,
 }
 
 #[derive(Default)]
@@ -53,6 +55,7 @@ impl<'a> ChangeCounts<'a> {
             graph,
             includes_input: action.is_none(),
             input_counts: InputChangeCounts::default(),
+            returned_rows: store.returned_rows()?,
             by_action,
         })
     }
@@ -61,11 +64,14 @@ impl<'a> ChangeCounts<'a> {
     /// outputs of rows that have left the run come last.
     pub fn changes(&mut self) -> Result<impl Iterator<Item = Result<RowChange>>> {
         let trees = self.store.resolved_row_trees_without_source(self.graph)?;
-        let present = trees.map(|tree| tree.map(|tree| ComparedRow::Present(Box::new(tree))));
-        let departed = self.store.departed_tasks()?.map(|task| task.map(ComparedRow::Departed));
-        Ok(present.chain(departed).flat_map(|row| match row.and_then(|row| self.count_row(row)) {
-            Ok(changes) => changes.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(error)],
+        let present = trees.map(|tree| (tree, RowPresence::Present));
+        let departed = self.store.departed_row_trees(self.graph)?;
+        let all = present.chain(departed.map(|tree| (tree, RowPresence::Departed)));
+        Ok(all.flat_map(|(tree, presence)| {
+            match tree.and_then(|tree| self.count_tree(&tree, presence)) {
+                Ok(changes) => changes.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            }
         }))
     }
 
@@ -87,14 +93,13 @@ impl<'a> ChangeCounts<'a> {
         Ok(of_input.chain(self.changes()?.map(|row_change| Ok(row_change?.change))))
     }
 
-    fn count_row(&mut self, row: ComparedRow) -> Result<Vec<RowChange>> {
-        match row {
-            ComparedRow::Present(tree) => self.count_tree(&tree),
-            ComparedRow::Departed(task) => Ok(self.count_departed(task).into_iter().collect()),
+    fn count_tree(&mut self, tree: &RowTree, presence: RowPresence) -> Result<Vec<RowChange>> {
+        if presence == RowPresence::Present && self.returned_rows.contains(&tree.row.id) {
+            for (node, counts) in &mut self.by_action {
+                counts.add_returned_row(tree, node);
+            }
+            return Ok(Vec::new());
         }
-    }
-
-    fn count_tree(&mut self, tree: &RowTree) -> Result<Vec<RowChange>> {
         let has_unused_task = |node: &Arc<ActionNode>| {
             let used = tree.steps(node).iter().filter(|step| step.task.is_some());
             tree.stored_tasks(node.id).count() > used.count()
@@ -112,19 +117,11 @@ impl<'a> ChangeCounts<'a> {
             }
             for change in changes {
                 let path = change.path.clone();
-                let row = Some(tree.row.guid);
+                let row = (presence == RowPresence::Present).then_some(tree.row.guid);
                 row_changes.push(RowChange { row, path, action_id: node.id, change });
             }
         }
         Ok(row_changes)
-    }
-
-    fn count_departed(&mut self, task: DepartedTask) -> Option<RowChange> {
-        let (node, counts) =
-            self.by_action.iter_mut().find(|(node, _)| node.name == task.action)?;
-        let change = RecordChange::from_departed_task(task)?;
-        counts.removed += 1;
-        Some(RowChange { row: None, path: None, action_id: node.id, change })
     }
 
     /// A table of the counts, with the fields that changed most often.

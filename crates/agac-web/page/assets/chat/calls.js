@@ -2,7 +2,7 @@
 
 import { h, setChildren } from "../dom.js";
 import { icon } from "../icons.js";
-import { revealInvisible, valueView } from "../values.js";
+import { revealInvisible, userText, valueView } from "../values.js";
 
 /** @typedef {{name: string, text: string, is_error: boolean}} ToolResult */
 
@@ -59,7 +59,7 @@ export function toolCallView(call) {
       state.title = label;
       state.ariaLabel = label;
       setChildren(state, icon(iconName));
-      if (result?.text) details.append(h("pre", { class: "result" }, result.text));
+      if (result?.text) details.append(h("pre", { class: "result" }, userText(result.text)));
     },
   };
 }

@@ -77,8 +77,9 @@ export class Composer {
   }
 
   toggleSafeMode() {
-    this.setSafeMode(this.isWorkUnsafe || !this.isSafeMode);
-    return this.isWorkUnsafe && this.chat.turnOnSafeMode();
+    if (!this.isWorkUnsafe) return this.setSafeMode(!this.isSafeMode);
+    this.setSafeMode(true);
+    return this.chat.turnOnSafeMode();
   }
 
   drawSafeMode() {

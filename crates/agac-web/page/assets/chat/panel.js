@@ -48,6 +48,10 @@ export class ChatPanel {
   /** This is aborted when another chat is opened. */
   sessionLifetime = new AbortController();
   pollSessionNow = () => {};
+  /** @type {Promise<unknown>} This settles once the latest message has reached the server, or failed to. */
+  sending = Promise.resolve();
+  /** Whether Stop was pressed since the latest message, which is then not sent if it has yet to be. */
+  isStopRequested = false;
 
   heading = h("h2", {}, "Assistant");
   cost = h("small");
@@ -68,7 +72,11 @@ export class ChatPanel {
   constructor(host) {
     this.host = host;
     this.composer = new Composer(host, {
-      send: (message) => this.send(message),
+      send: (message) => {
+        const isAccepted = this.send(message);
+        this.sending = isAccepted;
+        return isAccepted;
+      },
       stop: () => this.control("cancel"),
       turnOnSafeMode: () => this.control("safe-mode"),
     });
@@ -256,6 +264,7 @@ export class ChatPanel {
    * @param {object} message
    */
   async send(message) {
+    this.isStopRequested = false;
     try {
       if (!this.sessionId) {
         const id = crypto.randomUUID();
@@ -265,6 +274,7 @@ export class ChatPanel {
         this.composer.setSession(id, choices);
         this.isLoaded = true;
       }
+      if (this.isStopRequested) return false;
       this.mayNavigate = true;
       this.sticksToEnd = true;
       await postJson(`${SESSIONS_ROUTE}/${this.sessionId}/messages`, message);
@@ -279,6 +289,8 @@ export class ChatPanel {
 
   /** @param {"cancel" | "safe-mode"} route What to do to the work that is under way. */
   async control(route) {
+    this.isStopRequested ||= route === "cancel";
+    await this.sending;
     if (this.sessionId) await postJson(`${SESSIONS_ROUTE}/${this.sessionId}/${route}`).then(this.pollSessionNow, this.requestError.show);
   }
 

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { formatDecision, formatDuration, formatNumber } from "../format.js";
 import { flatText, userText, valueView } from "../values.js";
-import { badge, card, emptyState, progressBar } from "../widgets.js";
+import { badge, card, emptyState, linkButton, progressBar } from "../widgets.js";
 import { NUMBERED_REASONS } from "./drafts.js";
 
 /** @typedef {import("../dom.js").Child} Child */
@@ -74,13 +74,13 @@ export function recordCard({ decision, earlier, outdated, fields, row, path }, t
  * @param {ReviewItem} item
  * @param {{isCurrent: boolean, checkbox: Child, open: () => unknown}} options
  */
-export function listItem(item, { isCurrent, checkbox, open }) {
+export function queueItem(item, { isCurrent, checkbox, open }) {
   const preview = flatText(item.fields).slice(0, MAX_PREVIEW_LENGTH).replace(/\s+/g, " ");
   return h(
     "li",
     { "aria-current": isCurrent && "true" },
     checkbox,
-    h("button", { class: "link", onclick: open }, userText(preview || item.id)),
+    linkButton(userText(preview || item.id), open),
     item.decision && h("span", { title: formatDecision(item.decision) }, badge(item.decision.status)),
   );
 }
@@ -97,16 +97,19 @@ export function keyHelp(mayDecide, reasonCount) {
   return [
     h("small", { class: "keys" }, keys.map(([key, effect]) => h("span", {}, h("kbd", {}, key), effect))),
     h("small", { class: "keys in-comment" }, h("span", {}, h("kbd", {}, "Esc"), "leaves the comment")),
+    h("small", { class: "keys paused" }, "Keys do nothing until you pause for a moment."),
     h("small", { class: "keys inactive" }, "Click the record to use the keyboard."),
   ];
 }
 
 /**
- * @param {ReviewContext["link"]} link
- * @param {boolean} isTaken Whether a run has used the decisions.
+ * Says that a review has nothing left to decide.
+ * @param {ReviewContext["link"]} link This is absent on a run's own link.
+ * @param {{wasDecided: boolean, isEmpty: boolean}} state
  */
-export function finishedCard(link, isTaken) {
-  const runLink = (/** @type {string} */ text) => link && h("a", { href: link("run") }, text);
-  if (isTaken) return emptyState("The review is finished", "The run has taken the decisions. ", runLink("See how far it is."));
-  return emptyState("The review is finished", "A run that was waiting goes on now. ", runLink("Otherwise, run the workflow to go on."));
+export function finishedCard(link, { wasDecided, isEmpty }) {
+  const wayOn = (/** @type {string} */ text) => (link ? h("a", { href: link("run") }, text) : "A further review has its own link in the run's terminal.");
+  if (!wasDecided) return emptyState("No record waits here any more", "A run has used their decisions, or no longer brings them here. ", wayOn("See the run."));
+  if (isEmpty) return emptyState("The review is finished", "The run has taken the decisions. ", wayOn("See how far it is."));
+  return emptyState("The review is finished", "A run that was waiting goes on now. ", wayOn("Otherwise, run the workflow to go on."));
 }

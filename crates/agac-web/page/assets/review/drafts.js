@@ -13,7 +13,7 @@ const EMPTY_DRAFT = { comment: "", reason: "" };
 export class DraftFields {
   comment = h("textarea", { "aria-label": "Comment", rows: 2, placeholder: "Comment", dir: "auto" });
   reason = h("select", { "aria-label": "Reason", hidden: true });
-  /** @type {string | null} The id of the record that the fields belong to. It is null during a save. */
+  /** @type {string | null} The id of the record that the fields belong to. It is null while the next one loads. */
   recordId = null;
   /** @type {string[]} */
   reasons = [];
@@ -69,7 +69,7 @@ export class DraftFields {
   }
 
   /**
-   * Shows a record's draft. What was typed during a save is added to it.
+   * Shows a record's draft. What was typed while it loaded is added to it.
    * @param {string} recordId
    */
   showFor(recordId) {
@@ -82,12 +82,20 @@ export class DraftFields {
     this.store();
   }
 
-  /** Empties the fields for a save, and returns their draft. It stays stored until `discard`. */
+  /** Empties the fields for the next record, and returns their draft. It stays stored until `discard`. */
   take() {
     const { value } = this;
     this.recordId = null;
     this.value = EMPTY_DRAFT;
     return value;
+  }
+
+  /**
+   * @param {string} recordId
+   * @param {Draft} draft
+   */
+  restore(recordId, draft) {
+    sessionStorage.setItem(this.storageKey(recordId), JSON.stringify(draft));
   }
 
   /** @param {string} recordId */

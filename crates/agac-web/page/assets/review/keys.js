@@ -1,31 +1,83 @@
-// Tells a review's keyboard shortcuts from text that is being typed. A key that cannot act is taken
-// for the start of some text, and so is each key that follows it closely.
+// Tells a review's keyboard shortcuts from text that is being typed, and from keys and clicks that
+// were meant for the record before. A key that cannot act is taken for the start of some text, and
+// so is each key that follows it closely.
 
-/** After a decision, a key is too quick to be meant for the next record for this long. */
-const AFTER_DECISION_MS = 250;
+/** Nobody has read a record that has been on screen for less than this. */
+const READING_MS = 200;
+/** It takes longer to notice a record that the reviewer did not ask for. */
+const NOTICING_MS = 1000;
+/** A key or a click is a repeat if it follows a decision within this time. */
+const REPEAT_MS = 250;
 /** Typing has ended once no key has come for this long. */
 const TYPING_PAUSE_MS = 700;
 
-export class ShortcutGate {
-  /** No key acts until this time. */
-  closedUntil = 0;
+export class InputGate {
+  /** No record can be decided until this time. */
+  tooEarlyUntil = 0;
+  /** Whether keys are taken for text, until the user pauses. */
+  isTyping = false;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  pauseTimer;
 
-  get isOpen() {
-    return performance.now() >= this.closedUntil;
+  /** @param {(isTyping: boolean) => void} onTypingChange */
+  constructor(onTypingChange) {
+    this.onTypingChange = onTypingChange;
+  }
+
+  get isTooEarly() {
+    return performance.now() < this.tooEarlyUntil;
   }
 
   noteDecision() {
-    this.closeFor(AFTER_DECISION_MS);
+    this.holdDecisions(REPEAT_MS);
+  }
+
+  noteLoadedRecord() {
+    this.holdDecisions(READING_MS);
+  }
+
+  noteUnexpectedRecord() {
+    this.holdDecisions(NOTICING_MS);
+    this.waitForPause();
+  }
+
+  /** @param {number} ms */
+  holdDecisions(ms) {
+    this.tooEarlyUntil = Math.max(this.tooEarlyUntil, performance.now() + ms);
   }
 
   /** Keeps keys from acting until the user has paused, and so has seen what is on screen. */
   waitForPause() {
-    this.closeFor(TYPING_PAUSE_MS);
+    this.setTyping(true);
+    clearTimeout(this.pauseTimer);
+    this.pauseTimer = setTimeout(() => this.setTyping(false), TYPING_PAUSE_MS);
   }
 
-  /** @param {number} ms */
-  closeFor(ms) {
-    this.closedUntil = Math.max(this.closedUntil, performance.now() + ms);
+  /** @param {boolean} isTyping */
+  setTyping(isTyping) {
+    this.isTyping = isTyping;
+    this.onTypingChange(isTyping);
+  }
+
+  /**
+   * Says what a key is to do: act as its shortcut, open the comment, or nothing.
+   * @param {string} key
+   * @param {object} state
+   * @param {boolean} state.isShortcut
+   * @param {boolean} state.isBusy Whether the review waits for the server.
+   * @param {boolean} state.mayOpenComment Whether an early R or C is the start of a comment. If a
+   *   rejection needs none, it may be a letter of one that was meant for the record before.
+   * @returns {"shortcut" | "comment" | "nothing"}
+   */
+  interpret(key, { isShortcut, isBusy, mayOpenComment }) {
+    if (!this.isTyping) {
+      if (key === " ") return "nothing";
+      if (key === "j" || key === "k") return isBusy ? "nothing" : "shortcut";
+      if (isShortcut && !isBusy && !this.isTooEarly) return "shortcut";
+      if (isShortcut && mayOpenComment && (key === "r" || key === "c")) return "comment";
+    }
+    this.waitForPause();
+    return "nothing";
   }
 }
 

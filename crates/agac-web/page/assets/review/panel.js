@@ -4,15 +4,24 @@
 
 import { getJson, hasStatus, pollSparingly, postJson, UNREACHABLE } from "../api.js";
 import { h, redrawIfChanged, setChildren } from "../dom.js";
-import { formatCount, formatDecision, formatNumber } from "../format.js";
-import { button, errorNotice, pager } from "../widgets.js";
-import { countUndecided, deadlineText, finishedCard, keyHelp, listItem, progressCard, recordCard } from "./cards.js";
+import { formatCount, formatNumber } from "../format.js";
+import { userText } from "../values.js";
+import { button, errorNotice, linkButton, pager } from "../widgets.js";
+import { countUndecided, deadlineText, finishedCard, keyHelp, progressCard, queueItem, recordCard } from "./cards.js";
+import { confirmOffScreen, confirmReplacing } from "./confirmations.js";
 import { DraftFields, NUMBERED_REASONS } from "./drafts.js";
-import { isCharacterOutsideField, ShortcutGate } from "./keys.js";
+import { InputGate, isCharacterOutsideField } from "./keys.js";
 
 /** @typedef {"approved" | "rejected" | "undecided"} DecisionStatus */
 /** @typedef {"selected" | "rest"} DecisionScope The ticked records or else the current one, or all undecided ones. */
 /** @typedef {{at?: string | null, after?: string, position?: number}} RecordChoice By default, the first undecided. */
+/**
+ * @typedef {object} LastDecision
+ * @property {string} version
+ * @property {string} key The record that an undo returns to.
+ * @property {string} text
+ * @property {{id: string, draft: import("./drafts.js").Draft} | null} single Set if it decided only the record on screen.
+ */
 
 const RUN_ENDED = "The run that served this page has ended. Every stored decision is kept. To go on, use `agac ui` or run the workflow again.";
 
@@ -29,11 +38,13 @@ export class ReviewPanel {
   ticked = new Map();
   /** @type {DecisionScope | null} The rejection that waits for its comment. */
   pendingRejection = null;
-  /** @type {{version: string, key: string, text: string} | null} What Undo takes back. */
+  /** @type {LastDecision | null} What `undoLast` takes back. */
   lastDecision = null;
   /** @type {number | null} When the run stops waiting, in milliseconds since 1970. */
   deadline = null;
-  gate = new ShortcutGate();
+  /** Whether every record was decided when some last waited. */
+  wasDecided = false;
+  gate = new InputGate((isTyping) => this.help.classList.toggle("typing", isTyping));
 
   /** Says why the server refused what the user did. */
   actionError = errorNotice();
@@ -60,8 +71,8 @@ export class ReviewPanel {
     const controls = context.mayOperate && [this.draft.comment, h("div", { class: "row" }, this.buttons, this.draft.reason), this.undoLine];
     const form = h("div", { class: "card decide" }, this.actionError.element, this.prompt, controls, this.help);
     const queue = h("div", { class: "card queue" }, this.list, this.listFooter);
-    this.desk = h("div", { class: "desk", hidden: true }, h("div", { class: "stack" }, this.record, form), queue);
-    this.element = h("div", { class: "stack" }, this.loadError.element, this.runNotice, this.header, this.deadlineNote, this.desk);
+    this.body = h("div", { class: "review-body", hidden: true }, h("div", { class: "stack" }, this.record, form), queue);
+    this.element = h("div", { class: "stack" }, this.loadError.element, this.runNotice, this.header, this.deadlineNote, this.body);
     context.root.addEventListener("keydown", (event) => this.onKeyDown(event), { signal: context.signal });
     pollSparingly(context.signal, () => this.refresh(), (error) => this.showLoadError(error));
   }
@@ -114,24 +125,46 @@ export class ReviewPanel {
   /** Loads others' work, and stays at the current record if that still waits. */
   async refresh() {
     if (this.isBusy) return;
-    const before = this.currentItem;
     const page = await this.fetchPage({ at: this.page ? this.page.current : this.context.params.get("record") });
     if (!page) return;
+    const before = { key: this.page?.current, item: this.currentItem, comment: this.draft.comment.value };
     this.show(page);
-    const after = this.currentItem;
-    if (!before || !after) return;
-    if (after.key !== before.key) {
-      this.gate.waitForPause();
-      setChildren(this.prompt, "A run has changed the record that was on screen, or has removed it. Look at this one afresh.");
-    } else if (after.decision?.version !== before.decision?.version) {
+    this.updateDeadline(page.ms_left);
+    if (before.key && page.current && page.current !== before.key) {
+      this.announceOtherRecord(before.item?.id === this.currentItem?.id ? "" : before.comment);
+    } else if (before.item && this.currentItem?.decision?.version !== before.item.decision?.version) {
       this.hasChangedOnScreen = true;
     }
+  }
+
+  /**
+   * Stops the typing and the keys that were meant for a record which a run has taken off the screen.
+   * @param {string} unusedComment
+   */
+  announceOtherRecord(unusedComment) {
+    this.gate.noteUnexpectedRecord();
+    if (document.activeElement === this.draft.comment) this.focusRecord();
+    const quoted = unusedComment !== "" && [" Your comment on it was: ", userText(unusedComment)];
+    setChildren(this.prompt, "A run has changed the record that was on screen, or has removed it. Look at this one afresh.", quoted);
   }
 
   /** @param {RecordChoice} choice */
   async load(choice) {
     const page = await this.fetchPage(choice);
-    if (page) this.show(page);
+    if (!page) return;
+    if (page.current !== this.page?.current) this.gate.noteLoadedRecord();
+    this.show(page);
+  }
+
+  /**
+   * Loads another record. What is typed meanwhile goes to that one.
+   * @param {RecordChoice} choice
+   */
+  goTo(choice) {
+    return this.exclusively(() => {
+      this.draft.take();
+      return this.load(choice);
+    });
   }
 
   /**
@@ -158,19 +191,22 @@ export class ReviewPanel {
   /** @param {boolean} isBusy */
   setBusy(isBusy) {
     this.isBusy = isBusy;
-    this.desk.ariaBusy = String(isBusy);
+    this.body.ariaBusy = String(isBusy);
   }
 
   /** @param {ReviewPage} page */
   show(page) {
     const previousKey = this.page?.current;
     this.page = page;
-    this.updateDeadline(page.ms_left);
-    for (const { key, decision } of page.items) {
-      if (this.ticked.has(key)) this.ticked.set(key, decision);
-    }
+    if (page.total > 0) this.wasDecided = countUndecided(page) === 0;
+    const changed = page.items.filter(({ key, decision }) => this.ticked.has(key) && this.ticked.get(key)?.version !== decision?.version);
+    for (const { key } of changed) this.ticked.delete(key);
     this.draw();
     if (page.current !== previousKey) this.onRecordChange(previousKey !== undefined);
+    if (changed.length > 0) {
+      this.gate.noteUnexpectedRecord();
+      setChildren(this.prompt, `The tick is gone from ${formatCount(changed.length, "record")} whose decision has changed meanwhile.`);
+    }
   }
 
   /** @param {boolean} isAfterAnother */
@@ -190,10 +226,10 @@ export class ReviewPanel {
     if (!page || this.isBusy || position < 0 || position >= page.total) return;
     this.focusRecord();
     const item = page.items[position - page.offset];
-    if (!item) return this.exclusively(() => this.load({ position }));
+    if (!item) return this.goTo({ position });
     this.choiceCount += 1;
     this.actionError.show(null);
-    this.show({ ...page, current: item.key, ms_left: this.deadline === null ? null : this.deadline - Date.now() });
+    this.show({ ...page, current: item.key });
   }
 
   /** @param {number} distance */
@@ -203,7 +239,7 @@ export class ReviewPanel {
 
   moveToNextUndecided() {
     this.focusRecord();
-    return this.exclusively(() => this.load({ after: this.currentItem?.key }));
+    return this.goTo({ after: this.currentItem?.key });
   }
 
   /** Moves the focus off any button, which Space or Enter would press again. */
@@ -226,15 +262,13 @@ export class ReviewPanel {
    * @param {{status: DecisionStatus, scope: DecisionScope}} decision
    */
   confirmRecords(page, item, { status, scope }) {
-    if (scope === "rest") {
-      const explanation = status !== "undecided" && !this.draft.isEmpty ? ", each with the comment and the reason that you entered" : "";
-      const question = `Mark ${formatCount(countUndecided(page), "undecided record")} as ${status}${explanation}?`;
-      return confirm(question) ? { rest_of: page.edition } : null;
-    }
+    const intent = { status, hasComment: status !== "undecided" && !this.draft.isEmpty };
+    if (scope === "rest") return confirmOffScreen(countUndecided(page), "undecided record", intent) ? { rest_of: page.edition } : null;
+    if (this.ticked.size > 0 && !this.ticked.has(item.key) && !confirmOffScreen(this.ticked.size, "ticked record", intent)) return null;
     const selected = this.ticked.size > 0 ? [...this.ticked] : [/** @type {const} */ ([item.key, item.decision])];
     const decided = selected.flatMap(([key, decision]) => (decision ? [{ key, decision }] : []));
-    const others = decided.find(({ key, decision }) => decision.by !== this.context.userName || (key === item.key && this.hasChangedOnScreen));
-    if (others && !confirm(`${formatDecision(others.decision)}. ${others.decision.comment}\n\nReplace that decision?`)) return null;
+    const notOwn = decided.filter(({ key, decision }) => decision.by !== this.context.userName || (key === item.key && this.hasChangedOnScreen));
+    if (!confirmReplacing(notOwn.map(({ decision }) => decision))) return null;
     return { keys: selected.map(([key]) => key), seen: Object.fromEntries(decided.map(({ key, decision }) => [key, decision.version])) };
   }
 
@@ -247,12 +281,13 @@ export class ReviewPanel {
     const { page, currentItem: item } = this;
     if (!page || !item || this.isBusy) return;
     if (status === "rejected" && page.review.require_comment_on_reject && this.draft.isEmpty) return this.askForComment(scope);
+    if (scope === "selected" && this.gate.isTooEarly) return;
     const records = this.confirmRecords(page, item, { status, scope });
     this.askForComment(null);
     this.focusRecord();
     if (!records) return;
     this.gate.noteDecision();
-    const draft = status === "undecided" ? {} : this.draft.take();
+    const draft = status === "undecided" ? null : this.draft.take();
     const decidesCurrent = records.keys?.includes(item.key) ?? false;
     const position = this.positionOf(item);
     return this.exclusively(async () => {
@@ -260,9 +295,10 @@ export class ReviewPanel {
       const { decided, version } = await postJson("api/run/review/decide", { ...records, ...draft, status }, this.query);
       this.ticked.clear();
       this.lastDecision = null;
-      if (version) {
-        const subject = decided === 1 && decidesCurrent ? `record ${formatNumber(position + 1)}` : formatCount(decided, "record");
-        this.lastDecision = { version, key: records.keys?.[0] ?? item.key, text: `You ${status} ${subject}.` };
+      if (version && draft) {
+        const single = decided === 1 && decidesCurrent ? { id: item.id, draft } : null;
+        const subject = single ? `record ${formatNumber(position + 1)}` : formatCount(decided, "record");
+        this.lastDecision = { version, key: records.keys?.[0] ?? item.key, text: `You ${status} ${subject}.`, single };
         this.draft.discard(item.id);
       }
       await this.load(version && decidesCurrent ? { after: item.key } : { at: item.key });
@@ -270,21 +306,26 @@ export class ReviewPanel {
     });
   }
 
-  /** Takes back the decision that the line below the buttons names, and returns to its record. */
+  /** Takes back the latest decision, which restores any that it replaced, and returns to its record. */
   undoLast() {
     const { lastDecision } = this;
     if (!lastDecision) return;
     this.focusRecord();
     this.gate.noteDecision();
     return this.exclusively(async () => {
+      this.draft.take();
       await postJson("api/run/review/undo", { version: lastDecision.version }, this.query);
+      if (lastDecision.single) this.draft.restore(lastDecision.single.id, lastDecision.single.draft);
       this.lastDecision = null;
       await this.load({ at: lastDecision.key });
     });
   }
 
-  undo() {
-    return this.currentItem?.decision || this.ticked.size > 0 ? this.decide("undecided") : this.undoLast();
+  /** Withdraws the decisions on the selected records, or takes back the latest if that is what is meant. */
+  undoSelected() {
+    const decision = this.currentItem?.decision;
+    const showsLast = this.lastDecision?.single && decision?.version === this.lastDecision.version;
+    return this.ticked.size === 0 && (!decision || showsLast) ? this.undoLast() : this.decide("undecided");
   }
 
   finish() {
@@ -313,17 +354,12 @@ export class ReviewPanel {
     if (!isCharacterOutsideField(event) || this.isOver) return;
     const key = event.key.toLowerCase();
     const shortcut = this.shortcuts().get(key);
-    const isMovement = key === "j" || key === "k";
-    if (shortcut && !this.isBusy && this.gate.isOpen) {
-      event.preventDefault();
-      if (!event.repeat || isMovement) shortcut();
-    } else if (shortcut && (key === "r" || key === "c")) {
-      // A comment is about to follow.
-      event.preventDefault();
-      this.draft.comment.focus();
-    } else if (!(isMovement && this.gate.isOpen) && !(key === " " && this.gate.isOpen)) {
-      this.gate.waitForPause();
-    }
+    const mayOpenComment = this.page?.review.require_comment_on_reject ?? false;
+    const effect = this.gate.interpret(key, { isShortcut: shortcut !== undefined, isBusy: this.isBusy, mayOpenComment });
+    if (effect === "nothing") return;
+    event.preventDefault();
+    if (effect === "comment") this.draft.comment.focus();
+    else if (!event.repeat || key === "j" || key === "k") shortcut?.();
   }
 
   /** @param {KeyboardEvent} event */
@@ -348,7 +384,7 @@ export class ReviewPanel {
     if (!this.context.mayOperate) return shortcuts;
     shortcuts.set("a", () => this.decide("approved"));
     shortcuts.set("r", () => this.decide("rejected"));
-    shortcuts.set("u", () => this.undo());
+    shortcuts.set("u", () => this.undoSelected());
     shortcuts.set("x", () => this.toggleTick(this.currentItem));
     shortcuts.set("c", () => this.draft.comment.focus());
     for (const [index, reason] of this.draft.reasons.slice(0, NUMBERED_REASONS).entries()) {
@@ -360,16 +396,20 @@ export class ReviewPanel {
   draw() {
     const { page, currentItem: item, context } = this;
     if (!page) return;
-    this.desk.hidden = this.isOver;
-    if (this.isOver) return redrawIfChanged(this.header, page.total, () => finishedCard(context.link, page.total === 0));
+    this.body.hidden = this.isOver;
+    if (this.isOver) {
+      const state = { wasDecided: this.wasDecided, isEmpty: page.total === 0 };
+      setChildren(this.deadlineNote);
+      return redrawIfChanged(this.header, state, () => finishedCard(context.link, state));
+    }
     const summary = [page.review, page.total, page.approved, page.rejected];
     redrawIfChanged(this.header, summary, () => progressCard(this.action, page, this.reviewButtons(page)));
-    redrawIfChanged(this.list, [page.items, page.current, [...this.ticked.keys()]], () => page.items.map((listed) => this.listItem(listed)));
+    redrawIfChanged(this.list, [page.items, page.offset, page.current, [...this.ticked.keys()]], () => page.items.map((listed) => this.tickableItem(listed)));
     redrawIfChanged(this.listFooter, [page.total, page.offset], () => pager(page, (offset) => this.moveTo(offset)));
     const title = item && `Record ${formatNumber(this.positionOf(item) + 1)} of ${formatNumber(page.total)}`;
     redrawIfChanged(this.record, [item, title], () => (item && title ? recordCard(item, title, context.link) : "A run is changing this record."));
     redrawIfChanged(this.buttons, [this.ticked.size, item?.decision, Boolean(item)], () => item && this.decisionButtons(item));
-    redrawIfChanged(this.undoLine, this.lastDecision, () => this.lastDecision && [this.lastDecision.text, this.undoButton()]);
+    redrawIfChanged(this.undoLine, this.lastDecision, () => this.lastDecision && [this.lastDecision.text, linkButton("Take it back", () => this.undoLast())]);
     redrawIfChanged(this.help, page.review, () => keyHelp(context.mayOperate, page.review.rejection_reasons.length));
     this.draft.offerReasons(page.review.rejection_reasons);
     if (item && !this.isBusy) this.draft.showFor(item.id);
@@ -390,7 +430,7 @@ export class ReviewPanel {
   }
 
   /** @param {ReviewItem} item */
-  listItem(item) {
+  tickableItem(item) {
     const position = this.positionOf(item);
     const checkbox = this.context.mayOperate && h("input", {
       type: "checkbox",
@@ -398,7 +438,7 @@ export class ReviewPanel {
       checked: this.ticked.has(item.key),
       onchange: () => this.toggleTick(item),
     });
-    return listItem(item, { isCurrent: item === this.currentItem, checkbox, open: () => this.moveTo(position) });
+    return queueItem(item, { isCurrent: item === this.currentItem, checkbox, open: () => this.moveTo(position) });
   }
 
   /** @param {ReviewItem} item */
@@ -407,12 +447,8 @@ export class ReviewPanel {
     return [
       button("check", `Approve${suffix}`, () => this.decide("approved"), { class: "good" }),
       button("cross", `Reject${suffix}`, () => this.decide("rejected"), { class: "bad" }),
-      (decision || suffix) && button("undo", `Undo${suffix}`, () => this.decide("undecided")),
+      (decision || suffix) && button("undo", `Undo${suffix}`, () => this.undoSelected()),
       suffix && button("minus", "Clear the ticks", () => this.clearTicks()),
     ];
-  }
-
-  undoButton() {
-    return h("button", { type: "button", class: "link", onclick: () => this.undoLast() }, "Take it back");
   }
 }

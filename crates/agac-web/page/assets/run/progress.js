@@ -76,6 +76,7 @@ export function progressGraph(context) {
   const element = h("div");
   /** @type {Map<string, HTMLElement>} The graph's boxes, by the name of their action. */
   let boxes = new Map();
+  let graphLifetime = new AbortController();
 
   /** @param {RunOverview} overview */
   function update(overview) {
@@ -83,12 +84,14 @@ export function progressGraph(context) {
     const isStarting = busy && actions.length === 0;
     const shape = actions.map((action) => [action.name, action.needs]);
     redrawIfChanged(element, [shape, isStarting], () => {
+      graphLifetime.abort();
+      graphLifetime = new AbortController();
       if (isStarting) return emptyState("Starting", "The input is being read.");
       if (actions.length === 0) {
         const start = context.mayOperate ? "Start it here, or with " : "An operator starts it here, or with ";
         return emptyState("Nothing has run yet", start, h("code", {}, `agac run -a ${context.run}`), ".");
       }
-      const graph = workflowGraph(actions, context.signal, { boxHeight: BOX_HEIGHT });
+      const graph = workflowGraph(actions, AbortSignal.any([context.signal, graphLifetime.signal]), { boxHeight: BOX_HEIGHT });
       boxes = graph.boxes;
       return graph.element;
     });

@@ -35,6 +35,11 @@ export class StateCard {
     return this.editor.value.split("\n").filter((line) => line.trim() !== "");
   }
 
+  /** Whether the user has typed keys that no command has used. */
+  get hasTypedKeys() {
+    return sessionStorage.getItem(this.draftKey) !== null && this.assignments().length > 0;
+  }
+
   /** Notes that the keys have gone to a command. Once that has succeeded, the run has them. */
   markSent() {
     this.sentText = this.editor.value;

@@ -179,8 +179,9 @@ export function sectionForm(context, section, build) {
     seen = context.settings.versions[section];
     const { body, readChanges, below } = build();
     const save = async (/** @type {FormValues} */ values) => {
-      await context.save("config", readChanges(values), seen);
-      seen = context.settings.versions[section];
+      /** @type {{version: string | null}} */
+      const saved = await context.save("config", readChanges(values), seen);
+      seen = saved.version;
     };
     setChildren(element, settingsForm(body, save, { discard: draw }), below);
   }

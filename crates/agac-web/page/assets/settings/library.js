@@ -1,7 +1,7 @@
 // The settings cards for the assistant's library, which is Markdown files in the project: souls
 // (which set its persona), skills and memory.
 
-import { CONFLICT, getJson, hasStatus } from "../api.js";
+import { BAD_REQUEST, CONFLICT, getJson, hasStatus } from "../api.js";
 import { h, setChildren } from "../dom.js";
 import { badge, button, card, errorNotice } from "../widgets.js";
 import { ID_PATTERN, inputField, labelled, openDialog, rowButtons, rowList, titleWithNote, toggleSwitch } from "./forms.js";
@@ -54,7 +54,11 @@ async function openEntryDialog(context, kind, entry) {
 
   /** @param {string} id */
   async function showSavedText(id) {
-    const saved = await load(id).catch(() => ({ text: "", version: null }));
+    const saved = await load(id).catch((error) => {
+      // The server refuses to read a text that has been removed.
+      if (hasStatus(error, BAD_REQUEST)) return { text: "", version: null };
+      throw error;
+    });
     seen = saved.version;
     savedElsewhere.hidden = false;
     setChildren(savedElsewhere, h("h3", {}, "This is saved now. Copy what you want to keep, since saving again replaces it."), h("pre", {}, saved.text));

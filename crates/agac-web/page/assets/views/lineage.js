@@ -78,7 +78,7 @@ function outputDetails({ expect, ...fields }) {
   const verdict = /** @type {Verdict | undefined} */ (expect);
   if (typeof verdict?.overall_pass !== "boolean") return valueView(expect === undefined ? fields : { ...fields, expect });
   const summary = h("summary", {}, "Verdict", badge(verdict.overall_pass ? "passed" : "failed"));
-  const rows = (verdict.outcomes ?? []).map((rule) => [badge(ruleStatus(rule)), rule.id, rule.severity, rule.detail]);
+  const rows = (verdict.outcomes ?? []).map((rule) => [badge(ruleStatus(rule)), rule.id, rule.severity, userText(rule.detail ?? "")]);
   return [valueView(fields), h("details", { open: true }, summary, table(["Outcome", "Rule", "Severity", "Detail"], rows))];
 }
 
@@ -111,9 +111,9 @@ function stepCard(workflow, step) {
   return card(
     [kindIcon(kind), step.action, badge(step.outdated ? "outdated" : disposition)],
     guard && h("p", { class: "muted" }, "Guard ", h("code", {}, guard.condition), ` ${guard.outcome}`),
-    reason && guard?.outcome !== "stopped" && h("p", { class: hasFailed ? "notice bad" : "muted" }, reason),
+    reason && guard?.outcome !== "stopped" && h("p", { class: hasFailed ? "notice bad" : "muted" }, userText(reason)),
     decision && h("div", {}, h("p", { class: "muted" }, formatDecision(decision)), h("p", { class: "prose" }, userText(decision.comment))),
-    step.warnings.map((warning) => h("p", { class: "notice warn" }, warning)),
+    step.warnings.map((warning) => h("p", { class: "notice warn" }, userText(warning))),
     step.output && outputDetails(step.output),
     step.calls.map(callDetails),
     splitDetails(workflow, step.splits),

@@ -5,8 +5,8 @@ import { getJson, poll } from "../api.js";
 import { h, redrawIfChanged, setChildren } from "../dom.js";
 import { formatCount, formatDecision, formatNumber, shortRecordId, statusStyle } from "../format.js";
 import { icon } from "../icons.js";
-import { cellsView, userText } from "../values.js";
-import { badge, emptyState, errorNotice, notRunYet, pager, select, table } from "../widgets.js";
+import { cellsView, userText, withMarks } from "../values.js";
+import { badge, emptyState, errorNotice, linkButton, notRunYet, pager, select, table } from "../widgets.js";
 
 /** @type {Outcome[]} The outcomes that the filter offers after successes and failures. */
 const OTHER_OUTCOMES = ["filtered", "passthrough", "sent_elsewhere", "not_needed", "unprocessed", "deferred"];
@@ -65,7 +65,7 @@ function outcomeOptions({ tally, outdated }, selected) {
  */
 function resultsView(context, page, changeFilter) {
   const isFiltered = ["q", "outcome", "cause"].some((name) => context.params.get(name));
-  const showAll = h("button", { class: "link", onclick: () => changeFilter({ q: null, outcome: null, cause: null }) }, "Show all records");
+  const showAll = linkButton("Show all records", () => changeFilter({ q: null, outcome: null, cause: null }));
   const nothing = isFiltered ? emptyState("No record matches", showAll) : emptyState("No record has reached this action");
   return [
     !page.searched_all && h("p", { class: "notice warn" }, "This run is too large to search whole here. Export it with agac records."),
@@ -103,13 +103,16 @@ export function showRecords(context) {
    */
   function filterMenus(actions, current) {
     const outcomes = outcomeOptions(current, param("outcome"));
-    const causes = current.causes.map(({ id, cause, count }) => countedOption({ value: id, label: cause, count }));
+    const causes = current.causes.map(({ id, cause, count }) => countedOption({ value: id, label: withMarks(cause), count }));
     return [
       select("Action", actions.map(({ name }) => [name, name]), current.name, (action) => changeFilter({ action, cause: null })),
       select("Outcome", [["", "Any outcome"], ...outcomes], param("outcome"), (outcome) => changeFilter({ outcome })),
       causes.length > 0 && select("Cause", [["", "Any cause"], ...causes], param("cause"), (cause) => changeFilter({ cause })),
     ];
   }
+
+  /** The filter that the menus were last drawn for. */
+  let drawnChoice = "";
 
   async function reload() {
     /** @type {RunOverview} */
@@ -131,8 +134,8 @@ export function showRecords(context) {
     redrawIfChanged(results, [page, filter], () => resultsView(context, page, changeFilter));
     // Redrawing would close an open menu, so while one has focus it waits for the filter to change.
     const chosen = JSON.stringify([action.name, filter.outcome, filter.cause]);
-    if (!filters.matches(":focus-within") || filters.dataset["chosen"] !== chosen) {
-      filters.dataset["chosen"] = chosen;
+    if (!filters.matches(":focus-within") || drawnChoice !== chosen) {
+      drawnChoice = chosen;
       redrawIfChanged(filters, [action, chosen], () => filterMenus(actions, action));
     }
     return page.stale || busy ? BUSY_POLL_MS : IDLE_POLL_MS;

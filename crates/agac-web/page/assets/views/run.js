@@ -10,12 +10,13 @@ import { toolbar, toolbarState } from "../run/controls.js";
 import { failuresCard, problemNotices, remarkNotices, resultRemarks, runProblems } from "../run/notices.js";
 import { progressGraph } from "../run/progress.js";
 import { StateCard } from "../run/state.js";
-import { badge, card, errorNotice, table } from "../widgets.js";
+import { badge, card, errorNotice, linkButton, table } from "../widgets.js";
 
 const BUSY_POLL_MS = 500;
 const IDLE_POLL_MS = 1500;
 /** These commands take the keys that the state's card holds. */
 const STATE_COMMANDS = ["run", "start", "state"];
+const KEYS_NOT_SET = "The keys under State are not set yet. Press Set, or remove them.";
 
 /**
  * Lists the commands that have worked on the run. One that made calls can be chosen for the charts.
@@ -26,9 +27,9 @@ function historyCard({ history, chart }, chartInvocation) {
   const rows = history.map(({ id, command, started, finished, ending, bill: usage }) => {
     const time = formatTime(started);
     const madeCalls = usage.calls + usage.errors > 0;
-    const attributes = { class: "link", "aria-pressed": String(id === chart?.invocation), onclick: () => chartInvocation(id) };
+    const attributes = { "aria-pressed": String(id === chart?.invocation) };
     return [
-      madeCalls ? h("button", attributes, time) : time,
+      madeCalls ? linkButton(time, () => chartInvocation(id), attributes) : time,
       command,
       badge(ending),
       finished ? formatDuration(Date.parse(finished) - Date.parse(started)) : "",
@@ -65,10 +66,9 @@ export function showRun(context) {
   setChildren(root, toolbarArea, errors, problemsArea, stateCard.element, graph.element, failuresArea, remarksArea, chartsArea, historyArea);
   let isSending = false;
   let isStepped = false;
-  /** @type {string | null} The status of the run when `controlError` was shown. */
-  let statusAtError = null;
-  /** @type {string | null} */
-  let status = null;
+  /** The run's status and latest command. `controlError` is shown only until they change. */
+  let runStage = "";
+  let runStageAtError = "";
 
   /**
    * @param {"command" | "cancel"} route
@@ -79,6 +79,7 @@ export function showRun(context) {
     isSending = true;
     const setsState = isStepped ? body.command === "state" : STATE_COMMANDS.includes(body.command ?? "");
     try {
+      if (route === "command" && isStepped && !setsState && stateCard.hasTypedKeys) throw new Error(KEYS_NOT_SET);
       /** @type {{run?: string}} */
       const response = await postJson(`api/run/${route}`, setsState ? { ...body, set: stateCard.assignments() } : body, { run });
       controlError.show(null);
@@ -90,7 +91,7 @@ export function showRun(context) {
       await reload().catch(loadError.show);
     } catch (error) {
       controlError.show(error);
-      statusAtError = status;
+      runStageAtError = runStage;
     }
     isSending = false;
     pollNow();
@@ -105,9 +106,9 @@ export function showRun(context) {
   /** @param {RunOverview} overview */
   function draw(overview) {
     const { actions, chart, history } = overview;
-    status = overview.status;
+    runStage = `${overview.status} ${history[0]?.started}`;
     isStepped = overview.stepping !== null;
-    if (status !== statusAtError) controlError.show(null);
+    if (runStage !== runStageAtError) controlError.show(null);
     redrawIfChanged(toolbarArea, toolbarState(context.workflow, overview), () => toolbar(context, overview, sendControl));
     const problems = runProblems(overview);
     redrawIfChanged(problemsArea, problems, () => problemNotices(problems));

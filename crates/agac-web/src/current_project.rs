@@ -22,7 +22,7 @@ const MAX_ENTRIES_PER_FOLDER: usize = 2_000;
 /// A scan stays valid for this many times as long as it took.
 const REUSE_FACTOR: u32 = 10;
 
-pub(crate) struct ProjectFiles {
+pub(crate) struct CurrentProject {
     location: ProjectLocation,
     latest_scan: Mutex<Option<FileScan>>,
 }
@@ -33,7 +33,7 @@ struct FileScan {
     took: Duration,
 }
 
-impl ProjectFiles {
+impl CurrentProject {
     pub(crate) fn new(location: ProjectLocation) -> Self {
         Self { location, latest_scan: Mutex::default() }
     }
@@ -97,10 +97,11 @@ fn scan_folder(
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let entries: Vec<DirEntry> = entries.take(MAX_ENTRIES_PER_FOLDER).collect();
     for entry in &entries {
-        if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            add_file(digest, &entry.path());
-        } else if !is_generated(&entry.file_name()) {
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        if is_folder && !is_generated(&entry.file_name()) {
             folders.push_back(entry.path());
+        } else if !is_folder && !is_log_or_backup(&entry.file_name()) {
+            add_file(digest, &entry.path());
         }
     }
     entries.len()
@@ -111,6 +112,12 @@ fn is_generated(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     name.starts_with('.')
         || matches!(&*name, "agent_io" | "node_modules" | "__pycache__" | "site-packages")
+}
+
+/// Whether a file is one that keeps changing beside a project, and that no workflow reads.
+fn is_log_or_backup(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    [".log", ".out", ".tmp", ".swp", "~"].iter().any(|ending| name.ends_with(ending))
 }
 
 fn add_file(digest: &mut DigestBuilder, path: &Path) {
