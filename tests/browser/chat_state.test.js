@@ -175,7 +175,7 @@ test("Stop also holds for a new chat's first message on a slow network", async (
   });
   await say("Tidy up");
   await button(page, "Stop").click();
-  const cancelled = page.waitForResponse("**/cancel");
+  const cancelled = page.waitForResponse(/cancel/);
   create();
   assert.ok((await cancelled).ok());
   assert.equal(await page.getByLabel("Message").inputValue(), "Tidy up");

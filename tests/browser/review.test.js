@@ -135,8 +135,9 @@ test("a review resumes where it stopped, leads to a skipped record, and can be u
 
 test("a double click, a space or repeated keys decide one record", async (t) => {
   const { page } = await openReview(t, numberedRows(8));
-  await button(page, "Approve").dblclick({ delay: 150 });
+  await button(page, "Approve").dblclick({ delay: 100 });
   await shows(page, "Record 2 of 8");
+  await press(page, "Space");
   await page.waitForTimeout(PAUSE_MS);
   await button(page, "Approve").click();
   await shows(page, "Record 3 of 8");
@@ -284,6 +285,11 @@ test("a comment stays with its record, also through the lineage and back", async
   await page.goBack();
   await shows(page, "Record 2 of 4");
   assert.equal(await comment(page).inputValue(), "About the second");
+
+  await page.locator(".queue .link").first().click();
+  const question = answerNext(page, false);
+  await button(page, "Approve the rest").click();
+  assert.match(await question, /leaves out what you entered on 1 record, such as: About the second/);
 });
 
 test("the page follows a run that takes up the decisions during a review", async (t) => {

@@ -118,3 +118,17 @@ fn records_that_are_not_redone_yet_are_counted_apart() {
     let expected = "action changed same new not done yet fields / a 1 0 0 2 v (1)";
     assert_eq!(summary_of(&project, "a"), expected);
 }
+
+#[test]
+fn the_outputs_that_a_lower_take_leaves_out_are_listed_once() {
+    let workflow = "
+actions:
+  - {name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}
+  - {take: top, of: a, count: 10}
+";
+    let (project, _mock) = finished_run(workflow, 30);
+    project.workflow(&workflow.replace("10", "4")).run(&[]).exits(0);
+    assert_eq!(summary_of(&project, "top"), "action changed same new removed fields / top 0 4 0 6");
+    project.run(&[]).exits(0);
+    assert_eq!(changed_fields(&project, &[]), json!([]));
+}

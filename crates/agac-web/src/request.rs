@@ -37,7 +37,11 @@ impl RouteRequest {
 
     /// Parses the query string.
     pub(crate) fn query<T: DeserializeOwned>(&self) -> Result<T, RouteError> {
-        let Query(query) = Query::try_from_uri(&self.uri).map_err(RouteError::bad_request)?;
+        let Query(query) = Query::try_from_uri(&self.uri).map_err(|_| {
+            RouteError::bad_request(
+                "a part of this address is missing or not valid; copy it whole, or follow a link",
+            )
+        })?;
         Ok(query)
     }
 

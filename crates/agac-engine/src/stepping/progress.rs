@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::shape::GraphShape;
 
-const CRASH_MESSAGE: &str = "it was cut off when agac ended unexpectedly";
+const CRASH_MESSAGE: &str = "it was cut off when agac was stopped at once, or crashed";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

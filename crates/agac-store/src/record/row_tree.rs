@@ -55,8 +55,14 @@ impl RowTree {
             stored_tasks: BTreeMap::new(),
             stored_bytes: 0,
             resolved: BTreeMap::new(),
-            satisfied_takes: self.satisfied_takes.clone(),
+            satisfied_takes: Vec::new(),
         }
+    }
+
+    /// Notes which takes have enough records before this row, given how many rows each needs.
+    pub(crate) fn apply_cutoffs(&mut self, cutoffs: &[(ActionId, u64)]) {
+        let satisfied = cutoffs.iter().filter(|(_, rows_needed)| self.row.number() >= *rows_needed);
+        self.satisfied_takes = satisfied.map(|(take, _)| *take).collect();
     }
 
     /// Returns the size of the row and its stored tasks.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::{OptionalExtension, params};
+use serde::{Deserialize, Serialize};
 
-use super::{Store, TaskKey};
+use super::{Cutoffs, Store, StoredSetting, TakeResults, TaskKey};
 use crate::record::{Outcome, RecordStep, RowTree, Task, WorkflowGraph};
 
 /// A task's state when the latest run began.
@@ -16,6 +17,14 @@ pub enum PreviousOutcome {
     /// The latest run created the task.
     Absent,
     Replaced(Outcome),
+}
+
+/// The results of the takes when the latest run began.
+#[derive(Default, Serialize, Deserialize)]
+struct PreviousTakeResults(TakeResults);
+
+impl StoredSetting for PreviousTakeResults {
+    const NAME: &str = "previous_takes";
 }
 
 impl Store {
@@ -35,6 +44,7 @@ impl Store {
             params![self.run.id, is_edited],
         )?;
         if updated_runs > 0 {
+            self.save_setting(&PreviousTakeResults(self.load_setting()?))?;
             transaction.execute("DELETE FROM earlier WHERE run = ?", [self.run.id])?;
             for table in ["earlier_rows", "presence_changes"] {
                 let sql = format!(
@@ -47,9 +57,20 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
+    /// Returns where the takes had enough records before the latest run.
+    pub fn previous_cutoffs(&self, graph: &WorkflowGraph) -> Result<Cutoffs> {
+        Ok(self.load_setting::<PreviousTakeResults>()?.0.cutoffs(graph))
+    }
+
     /// Rebuilds `tree` as it was before the latest run, from the outcomes that its tasks had then.
-    pub fn previous_row_tree(&self, graph: &WorkflowGraph, tree: &RowTree) -> Result<RowTree> {
+    pub fn previous_row_tree(
+        &self,
+        graph: &WorkflowGraph,
+        tree: &RowTree,
+        previous_cutoffs: &Cutoffs,
+    ) -> Result<RowTree> {
         let mut previous = tree.without_tasks();
+        previous.apply_cutoffs(previous_cutoffs);
         for node in &graph.nodes {
             let mut steps = Vec::new();
             for join_result in previous.join_results(node) {

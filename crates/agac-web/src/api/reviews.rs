@@ -14,6 +14,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::requested_run::{IndexedRun, ROWS_PER_PAGE, RequestedRun};
 use super::review_queue::{DecisionStatus, ReviewQueue, WaitingRecord};
@@ -35,6 +36,8 @@ struct ReviewQuery {
 struct RecordChoice {
     /// The key of the record to show.
     at: Option<String>,
+    /// Its id, by which it is found if its values have changed.
+    id: Option<Uuid>,
     /// The key of the record after which the next undecided one is to be shown.
     after: Option<String>,
     /// The position of the record to show.
@@ -46,7 +49,9 @@ impl RecordChoice {
         let position_of = |key: &Option<String>| queue.position_of(key.as_deref()?);
         let after = position_of(&self.after);
         let next_undecided = || queue.first_undecided_from(after.map_or(0, |after| after + 1));
-        let wanted = self.position.or(position_of(&self.at)).or_else(next_undecided).or(after);
+        let with_id = || queue.waiting.iter().position(|(entry, _)| Some(entry.guid) == self.id);
+        let named = self.position.or(position_of(&self.at)).or_else(with_id);
+        let wanted = named.or_else(next_undecided).or(after);
         wanted.unwrap_or(0).min(queue.waiting.len().saturating_sub(1))
     }
 }

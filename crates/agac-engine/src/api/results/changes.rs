@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use agac_store::record::{ActionNode, RowId, RowTree, WorkflowGraph};
-use agac_store::sqlite::{InputRowChange, Store};
+use agac_store::sqlite::{Cutoffs, InputRowChange, Store};
 use anyhow::Result;
 
 use crate::output::format::{number, table};
@@ -22,6 +22,7 @@ pub struct ChangeCounts<'a> {
     includes_input: bool,
     input_counts: InputChangeCounts,
     returned_rows: HashSet<RowId>,
+    previous_cutoffs: Cutoffs,
     pub by_action: Vec<(&'a Arc<ActionNode>, ActionChanges)>,
 }
 
@@ -56,6 +57,7 @@ impl<'a> ChangeCounts<'a> {
             includes_input: action.is_none(),
             input_counts: InputChangeCounts::default(),
             returned_rows: store.returned_rows()?,
+            previous_cutoffs: store.previous_cutoffs(graph)?,
             by_action,
         })
     }
@@ -106,7 +108,8 @@ impl<'a> ChangeCounts<'a> {
         };
         let mut previous = None;
         if self.by_action.iter().any(|(node, _)| has_unused_task(node)) {
-            previous = Some(self.store.previous_row_tree(self.graph, tree)?);
+            previous =
+                Some(self.store.previous_row_tree(self.graph, tree, &self.previous_cutoffs)?);
         }
         let mut row_changes = Vec::new();
         for (node, counts) in &mut self.by_action {

@@ -138,13 +138,16 @@ function makeExclusive(optionInputs, freeText) {
  * @param {Respond} respond
  * @returns {PromptView}
  */
-export function questionView({ question, options, multi_select, allow_free_text, placeholder }, respond) {
+export function questionView({ prompt, question, options, multi_select, allow_free_text, placeholder }, respond) {
   const optionInputs = options.map((value) => h("input", { type: multi_select ? "checkbox" : "radio", name: "choice", value }));
   const freeText = h("input", {
     "aria-label": "Your own answer",
     placeholder: placeholder || "Your own answer",
     hidden: options.length > 0 && !allow_free_text,
   });
+  // The typed answer is kept for a reload.
+  const draftKey = `answer to ${prompt}`;
+  freeText.value = sessionStorage.getItem(draftKey) ?? "";
   if (!multi_select) makeExclusive(optionInputs, freeText);
   const labels = optionInputs.map((input) => h("label", {}, input, h("span", {}, input.value)));
   const inputs = h("div", { class: "choices" }, labels, freeText);
@@ -153,13 +156,14 @@ export function questionView({ question, options, multi_select, allow_free_text,
     text: freeText.value.trim() || undefined,
   });
 
-  const submit = h("button", { class: "primary", disabled: true }, "Answer");
+  const submit = h("button", { class: "primary", disabled: freeText.value.trim() === "" }, "Answer");
   const footer = new PromptFooter(respond);
   footer.controls.append(submit);
   const element = h("form", { class: "prompt pending", "aria-label": "A question" }, h("h2", {}, question), inputs, footer.elements);
   element.addEventListener("input", () => {
     const { choices, text } = currentResponse();
     submit.disabled = choices.length === 0 && !text;
+    sessionStorage.setItem(draftKey, freeText.value);
   });
   element.addEventListener("submit", (event) => {
     event.preventDefault();
@@ -169,6 +173,7 @@ export function questionView({ question, options, multi_select, allow_free_text,
     element,
     finish(answer) {
       inputs.remove();
+      sessionStorage.removeItem(draftKey);
       footer.showOutcome(answer?.text ? h("span", { class: "muted" }, answer.text.replaceAll("\n", " · ")) : badge("not answered"));
     },
   };

@@ -61,6 +61,13 @@ export class DraftFields {
     return `draft of ${this.reviewName} ${recordId}`;
   }
 
+  /** Returns this review's drafts, each with its record's id. */
+  stored() {
+    const prefix = this.storageKey("");
+    const entries = Object.entries(sessionStorage).filter(([key]) => key.startsWith(prefix));
+    return entries.map(([key, json]) => ({ id: key.slice(prefix.length), .../** @type {Draft} */ (JSON.parse(json)) }));
+  }
+
   store() {
     if (this.recordId === null) return;
     const key = this.storageKey(this.recordId);

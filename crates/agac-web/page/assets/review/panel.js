@@ -8,13 +8,13 @@ import { formatCount, formatNumber } from "../format.js";
 import { userText } from "../values.js";
 import { button, errorNotice, linkButton, pager } from "../widgets.js";
 import { countUndecided, deadlineText, finishedCard, keyHelp, progressCard, queueItem, recordCard } from "./cards.js";
-import { confirmOffScreen, confirmReplacing } from "./confirmations.js";
+import { confirmOffScreen, confirmReplacing, confirmUnstored } from "./confirmations.js";
 import { DraftFields, NUMBERED_REASONS } from "./drafts.js";
 import { InputGate, isCharacterOutsideField } from "./keys.js";
 
 /** @typedef {"approved" | "rejected" | "undecided"} DecisionStatus */
 /** @typedef {"selected" | "rest"} DecisionScope The ticked records or else the current one, or all undecided ones. */
-/** @typedef {{at?: string | null, after?: string, position?: number}} RecordChoice By default, the first undecided. */
+/** @typedef {{at?: string | null, id?: string | undefined, after?: string, position?: number}} RecordChoice By default, the first undecided. */
 /**
  * @typedef {object} LastDecision
  * @property {string} version
@@ -34,7 +34,7 @@ export class ReviewPanel {
   isBusy = false;
   /** Whether the current record's decision has changed while it was on screen. */
   hasChangedOnScreen = false;
-  /** @type {Map<string, Decision | null>} The ticked records by key, with the decisions shown for them. */
+  /** @type {Map<string, ReviewItem>} The ticked records by key, as they were shown. */
   ticked = new Map();
   /** @type {DecisionScope | null} The rejection that waits for its comment. */
   pendingRejection = null;
@@ -73,6 +73,8 @@ export class ReviewPanel {
     const queue = h("div", { class: "card queue" }, this.list, this.listFooter);
     this.body = h("div", { class: "review-body", hidden: true }, h("div", { class: "stack" }, this.record, form), queue);
     this.element = h("div", { class: "stack" }, this.loadError.element, this.runNotice, this.header, this.deadlineNote, this.body);
+    // The second click of a double click does nothing, but it would leave the focus on its button.
+    this.element.addEventListener("dblclick", () => document.activeElement?.matches("button") && this.focusRecord());
     context.root.addEventListener("keydown", (event) => this.onKeyDown(event), { signal: context.signal });
     pollSparingly(context.signal, () => this.refresh(), (error) => this.showLoadError(error));
   }
@@ -125,7 +127,8 @@ export class ReviewPanel {
   /** Loads others' work, and stays at the current record if that still waits. */
   async refresh() {
     if (this.isBusy) return;
-    const page = await this.fetchPage({ at: this.page ? this.page.current : this.context.params.get("record") });
+    const at = this.page ? this.page.current : this.context.params.get("record");
+    const page = await this.fetchPage({ at, id: this.currentItem?.id });
     if (!page) return;
     const before = { key: this.page?.current, item: this.currentItem, comment: this.draft.comment.value };
     this.show(page);
@@ -199,7 +202,7 @@ export class ReviewPanel {
     const previousKey = this.page?.current;
     this.page = page;
     if (page.total > 0) this.wasDecided = countUndecided(page) === 0;
-    const changed = page.items.filter(({ key, decision }) => this.ticked.has(key) && this.ticked.get(key)?.version !== decision?.version);
+    const changed = page.items.filter(({ key, decision }) => this.ticked.has(key) && this.ticked.get(key)?.decision?.version !== decision?.version);
     for (const { key } of changed) this.ticked.delete(key);
     this.draw();
     if (page.current !== previousKey) this.onRecordChange(previousKey !== undefined);
@@ -263,13 +266,18 @@ export class ReviewPanel {
    */
   confirmRecords(page, item, { status, scope }) {
     const intent = { status, hasComment: status !== "undecided" && !this.draft.isEmpty };
-    if (scope === "rest") return confirmOffScreen(countUndecided(page), "undecided record", intent) ? { rest_of: page.edition } : null;
+    const otherDrafts = this.draft.stored().filter(({ id }) => id !== item.id && status !== "undecided");
+    if (scope === "rest") {
+      const isWanted = confirmUnstored(otherDrafts) && confirmOffScreen(countUndecided(page), "undecided record", intent);
+      return isWanted ? { rest_of: page.edition } : null;
+    }
+    const selected = this.ticked.size > 0 ? [...this.ticked.values()] : [item];
+    if (!confirmUnstored(otherDrafts.filter((draft) => selected.some(({ id }) => id === draft.id)))) return null;
     if (this.ticked.size > 0 && !this.ticked.has(item.key) && !confirmOffScreen(this.ticked.size, "ticked record", intent)) return null;
-    const selected = this.ticked.size > 0 ? [...this.ticked] : [/** @type {const} */ ([item.key, item.decision])];
-    const decided = selected.flatMap(([key, decision]) => (decision ? [{ key, decision }] : []));
+    const decided = selected.flatMap(({ key, decision }) => (decision ? [{ key, decision }] : []));
     const notOwn = decided.filter(({ key, decision }) => decision.by !== this.context.userName || (key === item.key && this.hasChangedOnScreen));
     if (!confirmReplacing(notOwn.map(({ decision }) => decision))) return null;
-    return { keys: selected.map(([key]) => key), seen: Object.fromEntries(decided.map(({ key, decision }) => [key, decision.version])) };
+    return { keys: selected.map(({ key }) => key), seen: Object.fromEntries(decided.map(({ key, decision }) => [key, decision.version])) };
   }
 
   /**
@@ -329,8 +337,11 @@ export class ReviewPanel {
   }
 
   finish() {
+    const drafts = this.draft.stored();
+    if (!confirmUnstored(drafts)) return;
     return this.exclusively(async () => {
       await postJson("api/run/review/finish", {}, this.query);
+      for (const { id } of drafts) this.draft.discard(id);
       if (this.page) this.show({ ...this.page, finished: true });
     });
   }
@@ -338,7 +349,7 @@ export class ReviewPanel {
   /** @param {ReviewItem | undefined} item */
   toggleTick(item) {
     if (!item) return;
-    if (!this.ticked.delete(item.key)) this.ticked.set(item.key, item.decision);
+    if (!this.ticked.delete(item.key)) this.ticked.set(item.key, item);
     this.draw();
   }
 

@@ -4,6 +4,7 @@
 import { postJson } from "../api.js";
 import { h, setChildren } from "../dom.js";
 import { badge, button, card, select } from "../widgets.js";
+import { mayDiscard } from "../unsaved.js";
 import { labelled, sectionForm, titleWithNote, toggleSwitch } from "./forms.js";
 
 const TOOL_DESCRIPTIONS = new Map(Object.entries({
@@ -185,7 +186,7 @@ function bashPolicyFields(settings) {
       "div",
       { class: "row" },
       button("plus", "Add a rule", () => editor.add()),
-      button("undo", "Starter rules", () => editor.replaceAll(settings.starter.rules)),
+      button("undo", "Starter rules", () => mayDiscard(document) && editor.replaceAll(settings.starter.rules)),
     ),
     h(
       "div",
