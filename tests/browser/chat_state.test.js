@@ -169,7 +169,7 @@ test("Stop also holds for a new chat's first message on a slow network", async (
   const { page, say, requests } = await openChat(t, { "Tidy up": [call("bash", { command: "rm old.txt" })] });
   await button(page, "Send").waitFor();
   const [isCreated, create] = deferred();
-  await page.route("**/api/assistant/sessions", async (route) => {
+  await page.route((url) => url.pathname === "/api/assistant/sessions", async (route) => {
     if (route.request().method() === "POST") await isCreated;
     await route.fallback();
   });

@@ -199,8 +199,14 @@ test("ticked records that are not on screen are decided only after a question", 
   const question = answerNext(page, false);
   await page.keyboard.press("a");
   assert.equal(await question, "Mark 1 ticked record as approved?");
+  await press(page, "r");
+  await page.keyboard.type("About the first");
   await approveFirst(page, 1);
   await shows(page, "The tick is gone from 1 record");
+  await page.waitForTimeout(2 * PAUSE_MS);
+  await page.keyboard.press("Enter");
+  await page.waitForTimeout(PAUSE_MS);
+  assert.deepEqual(await decisions(page), ["row 1 approved"]);
 });
 
 test("an undo brings back the typed comment, and the decision that was replaced", async (t) => {

@@ -120,15 +120,36 @@ fn records_that_are_not_redone_yet_are_counted_apart() {
 }
 
 #[test]
-fn the_outputs_that_a_lower_take_leaves_out_are_listed_once() {
+fn the_outputs_that_a_take_gains_and_loses_are_listed_once() {
     let workflow = "
 actions:
   - {name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}
   - {take: top, of: a, count: 10}
 ";
     let (project, _mock) = finished_run(workflow, 30);
-    project.workflow(&workflow.replace("10", "4")).run(&[]).exits(0);
-    assert_eq!(summary_of(&project, "top"), "action changed same new removed fields / top 0 4 0 6");
-    project.run(&[]).exits(0);
-    assert_eq!(changed_fields(&project, &[]), json!([]));
+    let summary_after = |count: &str, rows: Value| {
+        project.rows(rows).workflow(&workflow.replace("10", count)).run(&[]).exits(0);
+        summary_of(&project, "a")
+    };
+    let with_removed = "action changed same new removed fields";
+    assert_eq!(summary_after("4", numbered(30)), format!("{with_removed} / a 0 4 0 6"));
+    assert_eq!(summary_after("4", numbered(8)), "action changed same new fields / a 0 4 0");
+    assert_eq!(summary_after("6", numbered(8)), "action changed same new fields / a 0 4 2");
+    let mut rows = numbered(8);
+    rows.as_array_mut().unwrap().insert(0, json!({"id": "r0"}));
+    assert_eq!(summary_after("6", rows), format!("{with_removed} / a 0 5 1 1"));
+}
+
+#[test]
+fn a_record_is_compared_with_its_earlier_output_below_an_added_action() {
+    let workflow = "
+actions:
+  - {name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}
+  - {name: b, dependencies: [a], prompt: 'B {{ a.v }}', schema: {v: string!}}
+";
+    let (project, _mock) = finished_run(workflow, 2);
+    let added = "  - {name: m, dependencies: [a], prompt: 'M {{ a.v }}', schema: {v: string!}}";
+    let edited = workflow.replace("[a], prompt: 'B {{ a.v", "[m], prompt: 'B {{ m.v") + added;
+    project.workflow(&edited).run(&[]).exits(0);
+    assert_eq!(summary_of(&project, "b"), "action changed same new fields / b 2 0 0 v (2)");
 }

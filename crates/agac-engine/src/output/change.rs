@@ -1,12 +1,14 @@
 //! Compares each record's output with the one that the latest run replaced, field by field, for
 //! `agac diff`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
 use agac_base::text::escape_controls;
-use agac_store::record::{ActionInput, ActionNode, Disposition, Outcome, RecordStep, RowTree};
+use agac_store::record::{
+    ActionInput, ActionNode, Disposition, JoinResult, Outcome, RecordStep, RowTree,
+};
 use agac_store::sqlite::{InputRowChange, PreviousOutcome, Store, TaskKey};
 use anyhow::Result;
 use indexmap::IndexMap;
@@ -52,24 +54,37 @@ pub struct ActionChanges {
 
 impl ActionChanges {
     /// Counts the records at `node` that come from one input row, and adds those that changed to
-    /// `changes`.
-    pub fn add_row_tree(
+    /// `changes`. `previous` is the row's tree before the latest run.
+    pub fn add_present(
         &mut self,
         store: &Store,
+        previous: &RowTree,
         row_tree: &RowTree,
         node: &Arc<ActionNode>,
         changes: &mut Vec<RecordChange>,
     ) -> Result<()> {
+        let previous_steps = previous.steps(node).iter();
+        let previous_tasks: HashMap<_, _> = previous_steps
+            .clone()
+            .filter_map(|step| Some((step.join_result.path(), step.task.as_ref()?)))
+            .collect();
+        // An action that was added above leaves it open which records came here before.
+        let is_previous_known =
+            !previous_steps.clone().any(|step| matches!(step.join_result, JoinResult::Waiting(_)));
         for step in row_tree.steps(node) {
             if is_waiting(step) {
                 self.waiting += 1;
                 continue;
             }
             let Some(input) = step.join_result.ready_input() else { continue };
-            let Some(task) = &step.task else {
-                continue;
+            let Some(task) = &step.task else { continue };
+            let previous_outcome = match previous_tasks.get(&input.identity.path) {
+                Some(before) if Arc::ptr_eq(before, task) => PreviousOutcome::Unchanged,
+                Some(before) => PreviousOutcome::Replaced(before.outcome.clone()),
+                None if is_previous_known => PreviousOutcome::Absent,
+                None => store.previous_outcome(&TaskKey::new(node, input))?,
             };
-            let change = match store.previous_outcome(&TaskKey::new(node, input))? {
+            let change = match previous_outcome {
                 PreviousOutcome::Absent => {
                     self.new += u64::from(step.disposition().is_some());
                     continue;
@@ -91,17 +106,6 @@ impl ActionChanges {
             }
         }
         Ok(())
-    }
-
-    /// Counts the records at `node` of a row that has come back, and so has nothing to compare with.
-    pub fn add_returned_row(&mut self, row_tree: &RowTree, node: &ActionNode) {
-        for step in row_tree.steps(node) {
-            if is_waiting(step) {
-                self.waiting += 1;
-            } else if step.task.is_some() && step.disposition().is_some() {
-                self.new += 1;
-            }
-        }
     }
 
     /// Counts the outputs that `node` had in `previous`, the row's tree before the latest run, and

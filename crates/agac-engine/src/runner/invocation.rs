@@ -22,12 +22,13 @@ impl WorkflowRunner<'_> {
             may_resume: !matches!(redo, RedoRequest::Everything),
             may_replace: true,
         };
+        let needed_rows = self.store.needed_rows()?;
         if !self.stage_input(settings, cache_policy)? {
             let report = RunReport::load(&self.store, &self.graph)?;
             return Ok(FinishedRun { report, vendor_error: None, status: RunStatus::Interrupted });
         }
         self.store.save_setting(&settings.limits)?;
-        self.store.start_tracking_changes(&self.graph)?;
+        self.store.start_tracking_changes(&self.graph, &needed_rows)?;
         self.request_redo(redo, settings)?;
         self.init_run_state()?;
         self.take_review_decisions(settings)?;

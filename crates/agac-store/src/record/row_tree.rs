@@ -49,7 +49,7 @@ impl RowTree {
     }
 
     /// Returns a tree of the same row, with no task and no action resolved.
-    pub(crate) fn without_tasks(&self) -> Self {
+    pub fn without_tasks(&self) -> Self {
         Self {
             row: self.row.clone(),
             stored_tasks: BTreeMap::new(),
@@ -57,12 +57,6 @@ impl RowTree {
             resolved: BTreeMap::new(),
             satisfied_takes: Vec::new(),
         }
-    }
-
-    /// Notes which takes have enough records before this row, given how many rows each needs.
-    pub(crate) fn apply_cutoffs(&mut self, cutoffs: &[(ActionId, u64)]) {
-        let satisfied = cutoffs.iter().filter(|(_, rows_needed)| self.row.number() >= *rows_needed);
-        self.satisfied_takes = satisfied.map(|(take, _)| *take).collect();
     }
 
     /// Returns the size of the row and its stored tasks.

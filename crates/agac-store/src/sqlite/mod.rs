@@ -66,7 +66,7 @@ pub use self::spending::{SpendingGroup, StoredInvocation};
 pub use self::staging::{RowPlace, StagingSettings, StagingTransaction};
 pub use self::stop::{StopListener, StopReason};
 pub use self::store::Store;
-pub use self::takes::{Cutoffs, TakeResult, TakeResults};
+pub use self::takes::{Cutoffs, NeededRows, TakeResult, TakeResults};
 pub use self::tasks::TaskKey;
 pub use self::watched_files::UnknownReads;
 pub use self::writer::{CommitReceipt, OutstandingChunkWriter, StoreWriter};

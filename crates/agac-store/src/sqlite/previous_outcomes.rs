@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use rusqlite::{OptionalExtension, params};
-use serde::{Deserialize, Serialize};
 
-use super::{Cutoffs, Store, StoredSetting, TakeResults, TaskKey};
+use super::{NeededRows, Store, TaskKey};
 use crate::record::{Outcome, RecordStep, RowTree, Task, WorkflowGraph};
 
 /// A task's state when the latest run began.
@@ -19,19 +18,15 @@ pub enum PreviousOutcome {
     Replaced(Outcome),
 }
 
-/// The results of the takes when the latest run began.
-#[derive(Default, Serialize, Deserialize)]
-struct PreviousTakeResults(TakeResults);
-
-impl StoredSetting for PreviousTakeResults {
-    const NAME: &str = "previous_takes";
-}
-
 impl Store {
     /// Clears the previous outcomes and starts tracking changes again, unless the last run is
     /// unfinished. A run that waits for a batch or a review counts as finished once the workflow is
-    /// edited.
-    pub fn start_tracking_changes(&self, graph: &WorkflowGraph) -> Result<()> {
+    /// edited. `needed_rows` are those of the last run.
+    pub fn start_tracking_changes(
+        &self,
+        graph: &WorkflowGraph,
+        needed_rows: &NeededRows,
+    ) -> Result<()> {
         let definitions = |graph: &WorkflowGraph| {
             graph.nodes.iter().map(|node| node.definition).collect::<Vec<_>>()
         };
@@ -44,7 +39,7 @@ impl Store {
             params![self.run.id, is_edited],
         )?;
         if updated_runs > 0 {
-            self.save_setting(&PreviousTakeResults(self.load_setting()?))?;
+            self.save_setting(needed_rows)?;
             transaction.execute("DELETE FROM earlier WHERE run = ?", [self.run.id])?;
             for table in ["earlier_rows", "presence_changes"] {
                 let sql = format!(
@@ -57,20 +52,15 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// Returns where the takes had enough records before the latest run.
-    pub fn previous_cutoffs(&self, graph: &WorkflowGraph) -> Result<Cutoffs> {
-        Ok(self.load_setting::<PreviousTakeResults>()?.0.cutoffs(graph))
-    }
-
     /// Rebuilds `tree` as it was before the latest run, from the outcomes that its tasks had then.
     pub fn previous_row_tree(
         &self,
         graph: &WorkflowGraph,
         tree: &RowTree,
-        previous_cutoffs: &Cutoffs,
+        needed_rows: &NeededRows,
     ) -> Result<RowTree> {
         let mut previous = tree.without_tasks();
-        previous.apply_cutoffs(previous_cutoffs);
+        previous.satisfied_takes = needed_rows.takes_without(graph, tree.row.id);
         for node in &graph.nodes {
             let mut steps = Vec::new();
             for join_result in previous.join_results(node) {

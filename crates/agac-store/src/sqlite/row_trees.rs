@@ -292,7 +292,8 @@ impl<'a> RowTreeReader<'a> {
                 Some(tree) => tree,
                 None => RowTree::new(self.decoder.decode(position, sql_row)?),
             };
-            tree.apply_cutoffs(&self.cutoffs);
+            let satisfied = self.cutoffs.iter().filter(|(_, rows_needed)| number >= *rows_needed);
+            tree.satisfied_takes = satisfied.map(|(take, _)| *take).collect();
             match &self.selection {
                 Some(selection) => self.read_selection(&mut tree, selection)?,
                 None => self.read_tasks(&mut tree, |_| true)?,

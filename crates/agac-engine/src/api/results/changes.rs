@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use agac_store::record::{ActionNode, RowId, RowTree, WorkflowGraph};
-use agac_store::sqlite::{Cutoffs, InputRowChange, Store};
+use agac_store::sqlite::{InputRowChange, NeededRows, Store};
 use anyhow::Result;
 
 use crate::output::format::{number, table};
@@ -22,7 +22,7 @@ pub struct ChangeCounts<'a> {
     includes_input: bool,
     input_counts: InputChangeCounts,
     returned_rows: HashSet<RowId>,
-    previous_cutoffs: Cutoffs,
+    previously_needed_rows: NeededRows,
     pub by_action: Vec<(&'a Arc<ActionNode>, ActionChanges)>,
 }
 
@@ -57,7 +57,7 @@ impl<'a> ChangeCounts<'a> {
             includes_input: action.is_none(),
             input_counts: InputChangeCounts::default(),
             returned_rows: store.returned_rows()?,
-            previous_cutoffs: store.previous_cutoffs(graph)?,
+            previously_needed_rows: store.load_setting()?,
             by_action,
         })
     }
@@ -96,28 +96,17 @@ impl<'a> ChangeCounts<'a> {
     }
 
     fn count_tree(&mut self, tree: &RowTree, presence: RowPresence) -> Result<Vec<RowChange>> {
-        if presence == RowPresence::Present && self.returned_rows.contains(&tree.row.id) {
-            for (node, counts) in &mut self.by_action {
-                counts.add_returned_row(tree, node);
+        let previous = match self.returned_rows.contains(&tree.row.id) {
+            true => tree.without_tasks(),
+            false => {
+                self.store.previous_row_tree(self.graph, tree, &self.previously_needed_rows)?
             }
-            return Ok(Vec::new());
-        }
-        let has_unused_task = |node: &Arc<ActionNode>| {
-            let used = tree.steps(node).iter().filter(|step| step.task.is_some());
-            tree.stored_tasks(node.id).count() > used.count()
         };
-        let mut previous = None;
-        if self.by_action.iter().any(|(node, _)| has_unused_task(node)) {
-            previous =
-                Some(self.store.previous_row_tree(self.graph, tree, &self.previous_cutoffs)?);
-        }
         let mut row_changes = Vec::new();
         for (node, counts) in &mut self.by_action {
             let mut changes = Vec::new();
-            counts.add_row_tree(self.store, tree, node, &mut changes)?;
-            if let Some(previous) = &previous {
-                counts.add_removed(previous, tree, node, &mut changes);
-            }
+            counts.add_present(self.store, &previous, tree, node, &mut changes)?;
+            counts.add_removed(&previous, tree, node, &mut changes);
             for change in changes {
                 let path = change.path.clone();
                 let row = (presence == RowPresence::Present).then_some(tree.row.guid);

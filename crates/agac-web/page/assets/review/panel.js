@@ -2,7 +2,7 @@
 // names the record on screen and the decision that was shown with it, and is stored before the next
 // record appears. The panel follows other reviewers' work as it goes.
 
-import { getJson, hasStatus, pollSparingly, postJson, UNREACHABLE } from "../api.js";
+import { CONFLICT, getJson, hasStatus, pollSparingly, postJson, UNREACHABLE } from "../api.js";
 import { h, redrawIfChanged, setChildren } from "../dom.js";
 import { formatCount, formatNumber } from "../format.js";
 import { userText } from "../values.js";
@@ -184,6 +184,7 @@ export class ReviewPanel {
     } catch (error) {
       this.actionError.show(!this.context.link && hasStatus(error, UNREACHABLE) ? new Error("That did not reach the run.") : error);
       await this.load({ at: this.page?.current }).catch((loadError) => this.showLoadError(loadError));
+      if (hasStatus(error, CONFLICT)) this.dropTicks(this.unlistedTicks());
       this.hasChangedOnScreen = true;
       this.gate.waitForPause();
     }
@@ -203,13 +204,27 @@ export class ReviewPanel {
     this.page = page;
     if (page.total > 0) this.wasDecided = countUndecided(page) === 0;
     const changed = page.items.filter(({ key, decision }) => this.ticked.has(key) && this.ticked.get(key)?.decision?.version !== decision?.version);
-    for (const { key } of changed) this.ticked.delete(key);
     this.draw();
     if (page.current !== previousKey) this.onRecordChange(previousKey !== undefined);
-    if (changed.length > 0) {
-      this.gate.noteUnexpectedRecord();
-      setChildren(this.prompt, `The tick is gone from ${formatCount(changed.length, "record")} whose decision has changed meanwhile.`);
-    }
+    this.dropTicks(changed.map(({ key }) => key));
+  }
+
+  /**
+   * Unticks records that have changed, and stops what was meant for them from reaching the one on screen.
+   * @param {string[]} keys
+   */
+  dropTicks(keys) {
+    if (keys.length === 0) return;
+    for (const key of keys) this.ticked.delete(key);
+    this.askForComment(null);
+    this.gate.noteUnexpectedRecord();
+    setChildren(this.prompt, `The tick is gone from ${formatCount(keys.length, "record")} that may have changed meanwhile.`);
+    this.draw();
+  }
+
+  /** Returns the keys of the ticked records that the list does not show. */
+  unlistedTicks() {
+    return [...this.ticked.keys()].filter((key) => !this.page?.items.some((item) => item.key === key));
   }
 
   /** @param {boolean} isAfterAnother */
@@ -273,7 +288,8 @@ export class ReviewPanel {
     }
     const selected = this.ticked.size > 0 ? [...this.ticked.values()] : [item];
     if (!confirmUnstored(otherDrafts.filter((draft) => selected.some(({ id }) => id === draft.id)))) return null;
-    if (this.ticked.size > 0 && !this.ticked.has(item.key) && !confirmOffScreen(this.ticked.size, "ticked record", intent)) return null;
+    const reachesOffScreen = this.ticked.size > 0 && (!this.ticked.has(item.key) || this.unlistedTicks().length > 0);
+    if (reachesOffScreen && !confirmOffScreen(this.ticked.size, "ticked record", intent)) return null;
     const decided = selected.flatMap(({ key, decision }) => (decision ? [{ key, decision }] : []));
     const notOwn = decided.filter(({ key, decision }) => decision.by !== this.context.userName || (key === item.key && this.hasChangedOnScreen));
     if (!confirmReplacing(notOwn.map(({ decision }) => decision))) return null;
@@ -301,13 +317,13 @@ export class ReviewPanel {
     return this.exclusively(async () => {
       /** @type {{decided: number, version: string | null}} */
       const { decided, version } = await postJson("api/run/review/decide", { ...records, ...draft, status }, this.query);
+      const decidedIds = [item.id, ...[...this.ticked.values()].map(({ id }) => id)];
       this.ticked.clear();
-      this.lastDecision = null;
       if (version && draft) {
         const single = decided === 1 && decidesCurrent ? { id: item.id, draft } : null;
         const subject = single ? `record ${formatNumber(position + 1)}` : formatCount(decided, "record");
         this.lastDecision = { version, key: records.keys?.[0] ?? item.key, text: `You ${status} ${subject}.`, single };
-        this.draft.discard(item.id);
+        for (const id of decidedIds) this.draft.discard(id);
       }
       await this.load(version && decidesCurrent ? { after: item.key } : { at: item.key });
       this.hasChangedOnScreen = false;

@@ -3,8 +3,8 @@
 
 import { postJson } from "../api.js";
 import { h, setChildren } from "../dom.js";
-import { badge, button, card, select } from "../widgets.js";
 import { mayDiscard } from "../unsaved.js";
+import { badge, button, card, select } from "../widgets.js";
 import { labelled, sectionForm, titleWithNote, toggleSwitch } from "./forms.js";
 
 const TOOL_DESCRIPTIONS = new Map(Object.entries({
