@@ -16,6 +16,7 @@ use tempfile::TempDir;
 
 use crate::support::{Mock, Output, Project, Reply, Request, files, signal, wait_until};
 
+const MAX_SERVER_STARTS: usize = 3;
 const WORKERS_KEY: &str = "sk-only-workers-have-this";
 
 /// The tool `measure` logs each call. It blocks on a row that has `holds` while the file named by
@@ -121,15 +122,20 @@ fn numbered(count: u64) -> Value {
 
 impl TestCluster {
     fn new(workflow: &str, rows: Value) -> Self {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let model = Mock::new(|request| Reply::json(json!({"stars": request.text().len()})));
         let shared = tempfile::tempdir().unwrap();
-        let mut cluster = Self { server: None, port, shared, model, project: Project::empty() };
+        let mut cluster = Self { server: None, port: 0, shared, model, project: Project::empty() };
         cluster.project =
             cluster.machine(Project::new(workflow), "coordinator").env("OPENAI_API_KEY", "");
         cluster.project.write("tools/t.py", TOOLS).rows(rows);
-        cluster.start_server();
-        cluster
+        // Another test may take a free port before the server does.
+        for _ in 0..MAX_SERVER_STARTS {
+            cluster.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            if cluster.try_start_server() {
+                return cluster;
+            }
+        }
+        panic!("the Temporal server exited at each start");
     }
 
     /// Gives `project` the environment of the simulated machine `name`.
@@ -156,14 +162,23 @@ impl TestCluster {
     }
 
     fn start_server(&mut self) {
+        assert!(self.try_start_server(), "the Temporal server exited at its start");
+    }
+
+    /// Starts the server and waits until it answers. Returns false if it exits instead.
+    fn try_start_server(&mut self) -> bool {
         let mut command =
             self.temporal(&["server", "start-dev", "--ip", "127.0.0.1", "--headless"]);
         command.args(["--port", &self.port.to_string(), "--db-filename"]);
         command.arg(self.shared.path().join("temporal.db")).stdout(Stdio::null());
         let started =
             command.spawn().expect("`temporal` must be on PATH; scripts/test.sh installs it");
-        self.server = Some(ChildGuard { child: started });
-        wait_until(|| self.query_server(&["activity", "list"]).is_some());
+        let mut server = ChildGuard { child: started };
+        let mut is_running = || server.child.try_wait().unwrap().is_none();
+        wait_until(|| !is_running() || self.query_server(&["activity", "list"]).is_some());
+        let has_started = is_running();
+        self.server = Some(server);
+        has_started
     }
 
     /// Runs a `temporal` command against the server, and returns its output if it succeeds.
