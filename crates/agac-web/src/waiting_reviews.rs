@@ -27,7 +27,7 @@ struct KnownKeys {
 }
 
 impl WaitingReviews {
-    /// Returns the waiting records, which only a command that starts at another time can change.
+    /// Returns the waiting records. It reads them again only if a new command has started.
     pub(crate) fn of_idle_run(
         &self,
         location: &StoreLocation,

@@ -143,7 +143,8 @@ fn names_the_cause(before: &str, word: &str) -> bool {
     before == "HTTP " || is_line_of_code
 }
 
-/// Between backticks stand the names of fields, rules and functions, in which a digit is usual.
+/// Whether a word is a number or an id. A word between backticks needs more than one digit, since
+/// it is usually the name of a field, a rule or a function.
 fn is_variable(word: &str, is_quoted: bool) -> bool {
     let digits = word.bytes().filter(u8::is_ascii_digit).count();
     let has_id_digits = if is_quoted {

@@ -36,7 +36,7 @@ pub struct SessionSummary {
     /// Whether that work waits for the user's answer or approval.
     #[serde(default)]
     pub awaits_user: bool,
-    /// A sentence that says that the model leaves that work unanswered, while it does.
+    /// The notice to show while the model is not answering.
     #[serde(default)]
     pub stall: Option<String>,
     /// The cost in dollars, including that of sub-agents. It is `None` once any call has had no

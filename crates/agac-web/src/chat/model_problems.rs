@@ -1,5 +1,5 @@
-//! Words a model's errors and stalls for a chat, whose model is set up in the assistant's settings
-//! and not in a workflow's file.
+//! Rewrites the messages on a model's errors and stalls for a chat. A chat's model is set up in the
+//! assistant's settings, and not in a workflow's file.
 
 use std::sync::Arc;
 

@@ -108,8 +108,8 @@ export function keyHelp(mayDecide, reasonCount) {
  * @param {{wasDecided: boolean, isEmpty: boolean}} state
  */
 export function finishedCard(link, { wasDecided, isEmpty }) {
-  const wayOn = (/** @type {string} */ text) => (link ? h("a", { href: link("run") }, text) : "A further review has its own link in the run's terminal.");
-  if (!wasDecided) return emptyState("No record waits here any more", "A run has used their decisions, or no longer brings them here. ", wayOn("See the run."));
-  if (isEmpty) return emptyState("The review is finished", "The run has taken the decisions. ", wayOn("See how far it is."));
-  return emptyState("The review is finished", "A run that was waiting goes on now. ", wayOn("Otherwise, run the workflow to go on."));
+  const nextStep = (/** @type {string} */ text) => (link ? h("a", { href: link("run") }, text) : "A further review has its own link in the run's terminal.");
+  if (!wasDecided) return emptyState("No record waits here any more", "A run has used their decisions, or no longer brings them here. ", nextStep("See the run."));
+  if (isEmpty) return emptyState("The review is finished", "The run has taken the decisions. ", nextStep("See how far it is."));
+  return emptyState("The review is finished", "A run that was waiting goes on now. ", nextStep("Otherwise, run the workflow to go on."));
 }
