@@ -11,6 +11,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_engine::api::{ProjectApi, query_in_background};
 use agac_engine::context::ProjectContext;
+use agac_engine::output::LatestRunResult;
 use agac_workflow::config::{Project, ProjectLocation};
 use anyhow::{Context, Result};
 
@@ -77,7 +78,7 @@ fn scan_project(project: &Project) -> Digest {
         folders.push_back(workflow.dir.clone());
         folders.push_back(workflow.io_dir.join("staging"));
         // A run that ends may outdate the workflows that read its results.
-        add_file(&mut digest, &workflow.io_dir.join("logs/run_results.json"));
+        add_file(&mut digest, &LatestRunResult::file(&workflow.io_dir));
     }
     let mut entry_count = 0;
     while entry_count < MAX_ENTRIES

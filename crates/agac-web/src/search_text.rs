@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use agac_base::text::collapse_whitespace;
 use memchr::memmem::Finder;
 use serde_json::Value;
 use uuid::Uuid;
@@ -107,7 +108,7 @@ impl SearchTerm {
 }
 
 fn normalize(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    collapse_whitespace(text).to_lowercase()
 }
 
 #[cfg(test)]

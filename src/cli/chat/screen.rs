@@ -3,7 +3,7 @@
 
 use std::io::{self, Write};
 
-use agac_base::text::{escape_controls, truncate_chars};
+use agac_base::text::{collapse_whitespace, escape_controls, truncate_chars};
 use agac_web::chat::ChatSurface;
 use anyhow::Result;
 use console::style;
@@ -22,7 +22,7 @@ pub(super) struct ChatScreen {
     is_attended: bool,
     /// The part of the reply in progress that has been printed.
     printed_text: String,
-    /// The latest word that the model does not answer, which is printed once.
+    /// The latest notice that the model is not answering. Each notice is printed once.
     stall: Option<String>,
 }
 
@@ -132,8 +132,7 @@ impl ChatScreen {
 
     /// Prints a remark on standard error, dimmed and cut to one line.
     fn print_note(&self, note: &str) {
-        let line =
-            truncate_chars(note, MAX_NOTE_CHARS).split_whitespace().collect::<Vec<_>>().join(" ");
+        let line = collapse_whitespace(&truncate_chars(note, MAX_NOTE_CHARS));
         if !self.is_quiet && !line.is_empty() {
             print_stderr(format_args!("  {}\n", style(escape_controls(&line)).for_stderr().dim()));
         }

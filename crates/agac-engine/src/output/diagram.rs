@@ -1,7 +1,7 @@
 //! Draws a workflow's graph of actions: with box characters for a terminal, as a Mermaid flowchart,
 //! or in Graphviz's DOT language.
 
-use agac_base::text::{escape_controls, truncate_chars};
+use agac_base::text::{collapse_whitespace, escape_controls, truncate_chars};
 use agac_workflow::plan::{Action, ActionWork, Plan};
 
 /// The most characters of a condition that the terminal drawing shows.
@@ -16,7 +16,7 @@ fn is_fork(action: &Action) -> bool {
 fn condition_label(action: &Action) -> Option<String> {
     let guard = action.guard.as_ref().map(|guard| {
         let word = if guard.is_inverted { "unless" } else { "if" };
-        format!("{word} {}", guard.text.split_whitespace().collect::<Vec<_>>().join(" "))
+        format!("{word} {}", collapse_whitespace(&guard.text))
     });
     match (action.cond_edge_sources.is_empty(), guard) {
         (true, guard) => guard,

@@ -12,7 +12,7 @@ use agac_store::record::{
     ActionInput, ActionNode, Disposition, JoinResult, Outcome, Record, RecordStep, RowTree, Task,
     WorkflowGraph,
 };
-use agac_store::sqlite::{ReviewDecision, ReviewSubject, Store};
+use agac_store::sqlite::{ReviewDecision, Store};
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
@@ -274,10 +274,7 @@ impl<'a> LineageBuilder<'a> {
             reason,
             outdated,
             guard: if outdated { None } else { task.and_then(|task| guard_outcome(node, task)) },
-            decision: match ReviewSubject::from_step(step) {
-                Some(subject) => self.store.decision(&node.name, &subject)?.map(Into::into),
-                None => None,
-            },
+            decision: self.store.decision_on_step(&node.name, step)?.map(Into::into),
             warnings: task.map(|task| task.notes.warnings.clone()).unwrap_or_default(),
             calls: self.call_traces(step.join_result.ready_input().map(Arc::as_ref), task)?,
             output: unsplit.first().map(|record| record.value().clone()).unwrap_or_default(),

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agac_base::environment::Environment;
 use agac_base::scratch::AtomicFile;
@@ -21,7 +21,6 @@ const DEFAULT_RETAINED_RUNS: usize = 30;
 /// The most failed inputs that are listed. `agac status --json` has them all.
 const MAX_LISTED_INPUTS: usize = 100;
 const MAX_LISTED_CAUSES: usize = 100;
-const LATEST_FILE: &str = "logs/run_results.json";
 
 /// The contents of the file for a run that has ended.
 #[derive(Serialize)]
@@ -74,9 +73,13 @@ pub struct LatestRunResult {
 }
 
 impl LatestRunResult {
+    pub fn file(io_dir: &Path) -> PathBuf {
+        io_dir.join("logs/run_results.json")
+    }
+
     /// Returns `None` if the file is missing or unreadable, or if its run has not ended.
     pub fn read(io_dir: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(io_dir.join(LATEST_FILE)).ok()?).ok()
+        serde_json::from_slice(&fs::read(Self::file(io_dir)).ok()?).ok()
     }
 }
 
@@ -205,7 +208,7 @@ fn remove_old_copies(folder: &Path, retained: usize) -> io::Result<()> {
 /// Replaces `logs/run_results.json`. If that fails, as on a full disk, the earlier file is removed,
 /// so that it is not mistaken for this run's result.
 fn replace_latest(io_dir: &Path, text: &str) -> io::Result<()> {
-    let latest = io_dir.join(LATEST_FILE);
+    let latest = LatestRunResult::file(io_dir);
     let replace = || {
         fs::create_dir_all(io_dir.join("logs"))?;
         let replacement = AtomicFile::create(&latest)?;

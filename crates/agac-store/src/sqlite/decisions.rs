@@ -38,7 +38,7 @@ impl ReviewSubject {
     }
 
     /// Returns what a review's step shows to a reviewer, if it has shown anything.
-    pub fn from_step(step: &RecordStep) -> Option<Self> {
+    fn from_step(step: &RecordStep) -> Option<Self> {
         let input = step.join_result.input()?;
         let shown = step.task.as_ref()?.notes.review_fields.as_ref()?;
         Some(Self {
@@ -48,7 +48,7 @@ impl ReviewSubject {
         })
     }
 
-    /// Does the same as [`Self::from_step`], but only if the step waits for a decision.
+    /// Returns what a review's step shows to a reviewer, if the step waits for a decision.
     pub fn from_waiting_step(step: &RecordStep) -> Option<Self> {
         let is_parked = matches!(step.task.as_ref()?.outcome, Outcome::Parked { .. });
         if is_parked { Self::from_step(step) } else { None }
@@ -157,6 +157,16 @@ impl Store {
         subject: &ReviewSubject,
     ) -> Result<Option<ReviewDecision>> {
         find_decision(&self.connection, subject.row, action, subject.key, STAGE_DRAFT)
+    }
+
+    /// Returns the decision on what `step` has shown to a reviewer, even if it is only a draft.
+    pub fn decision_on_step(
+        &self,
+        action: &str,
+        step: &RecordStep,
+    ) -> Result<Option<ReviewDecision>> {
+        let Some(subject) = ReviewSubject::from_step(step) else { return Ok(None) };
+        self.decision(action, &subject)
     }
 
     /// Returns whether each decided subject is approved, by its key.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use agac_store::record::{ActionNode, Disposition, RecordStep, RowTree};
-use agac_store::sqlite::{ReviewSubject, Store};
+use agac_store::sqlite::Store;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -105,10 +105,7 @@ fn row_json(
     guid: Uuid,
 ) -> Result<Value> {
     let is_outdated = step.outdated_reason().is_some();
-    let decision = match ReviewSubject::from_step(step) {
-        Some(subject) => store.decision(&node.name, &subject)?,
-        None => None,
-    };
+    let decision = store.decision_on_step(&node.name, step)?;
     let is_group = tree.row.row_set().is_some();
     Ok(json!({
         "id": guid,

@@ -86,11 +86,11 @@ pub(crate) fn overview(server: &Arc<WebServer>, request: &RouteRequest) -> Route
         stalls: activity.unwrap_or_default().stalls.into_values().collect(),
         error: error.filter(|_| !is_busy).map(str::to_owned),
         stepping: progress.as_ref().map(stepping_json),
-        history: history_json(&history, &CallTimeline::default()),
         job,
         ..RunOverview::default()
     };
     let Some(IndexedRun { store, index, is_stale }) = opened else {
+        overview.history = history_json(&history, &CallTimeline::default());
         return json_response(json!(overview));
     };
     overview.stale = is_stale;

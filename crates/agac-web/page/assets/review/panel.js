@@ -97,10 +97,17 @@ export class ReviewPanel {
     return this.page ? this.page.offset + this.page.items.indexOf(item) : 0;
   }
 
+  /**
+   * A review's own link is served by the run, so its server stops answering when the run ends.
+   * @param {unknown} error
+   */
+  meansRunEnded(error) {
+    return !this.context.link && hasStatus(error, UNREACHABLE);
+  }
+
   /** @param {unknown} error */
   showLoadError(error) {
-    // A review's own link is served by the run, which ends in the normal course of things.
-    const hasRunEnded = !this.context.link && hasStatus(error, UNREACHABLE);
+    const hasRunEnded = this.meansRunEnded(error);
     setChildren(this.runNotice, hasRunEnded && !this.isOver && RUN_ENDED);
     this.loadError.show(hasRunEnded ? null : error);
     if (hasRunEnded) this.updateDeadline(null);
@@ -182,7 +189,7 @@ export class ReviewPanel {
     try {
       await operation();
     } catch (error) {
-      this.actionError.show(!this.context.link && hasStatus(error, UNREACHABLE) ? new Error("That did not reach the run.") : error);
+      this.actionError.show(this.meansRunEnded(error) ? new Error("That did not reach the run.") : error);
       await this.load({ at: this.page?.current }).catch((loadError) => this.showLoadError(loadError));
       if (hasStatus(error, CONFLICT)) this.dropTicks(this.unlistedTicks());
       this.hasChangedOnScreen = true;
@@ -274,7 +281,7 @@ export class ReviewPanel {
   }
 
   /**
-   * Returns the part of a request that names the records, or null if the user thinks better of it.
+   * Returns the part of a request that names the records, or null if the user declines.
    * @param {ReviewPage} page
    * @param {ReviewItem} item
    * @param {{status: DecisionStatus, scope: DecisionScope}} decision

@@ -5,6 +5,7 @@ import { getJson, poll } from "../api.js";
 import { h, redrawIfChanged, setChildren } from "../dom.js";
 import { formatCount, formatDecision, formatNumber, shortRecordId, statusStyle } from "../format.js";
 import { icon } from "../icons.js";
+import { countFailures } from "../run/progress.js";
 import { cellsView, userText, withMarks } from "../values.js";
 import { badge, emptyState, errorNotice, linkButton, notRunYet, pager, select, table } from "../widgets.js";
 
@@ -47,10 +48,11 @@ function countedOption({ value, label, count }) {
  * @param {ActionProgress} action
  * @param {string} selected
  */
-function outcomeOptions({ tally, outdated }, selected) {
+function outcomeOptions(action, selected) {
+  const { tally, outdated } = action;
   const outcomes = [
     { value: "success", label: "ok", count: tally.success },
-    { value: "failures", label: "failed", count: tally.failed + tally.exhausted },
+    { value: "failures", label: "failed", count: countFailures(action) },
     ...OTHER_OUTCOMES.map((value) => ({ value, label: statusStyle(value).label, count: tally[value] })),
     { value: "outdated", label: "outdated", count: outdated },
     { value: "pending", label: "pending", count: tally.pending - outdated },

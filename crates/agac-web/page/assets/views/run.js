@@ -8,7 +8,7 @@ import { h, redrawIfChanged, setChildren } from "../dom.js";
 import { formatDuration, formatMoney, formatNumber, formatTime } from "../format.js";
 import { toolbar, toolbarState } from "../run/controls.js";
 import { failuresCard, problemNotices, remarkNotices, resultRemarks, runProblems } from "../run/notices.js";
-import { progressGraph } from "../run/progress.js";
+import { countFailures, progressGraph } from "../run/progress.js";
 import { StateCard } from "../run/state.js";
 import { badge, card, errorNotice, linkButton, table } from "../widgets.js";
 
@@ -114,7 +114,7 @@ export function showRun(context) {
     redrawIfChanged(problemsArea, problems, () => problemNotices(problems));
     stateCard.update(overview);
     graph.update(overview);
-    const failures = actions.map(({ causes, tally }) => [causes, tally.failed, tally.exhausted]);
+    const failures = actions.map((action) => [action.causes, countFailures(action)]);
     redrawIfChanged(failuresArea, failures, () => failuresCard(context, actions));
     const remarks = resultRemarks(context.workflow, overview);
     redrawIfChanged(remarksArea, remarks, () => remarkNotices(remarks));

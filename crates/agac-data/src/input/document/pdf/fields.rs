@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 
+use agac_base::text::collapse_whitespace;
 use hayro_interpret::RectExt;
 use hayro_interpret::kurbo::Rect;
 use hayro_syntax::object::{self, Array, Dict, Name, Object};
@@ -58,7 +59,7 @@ pub(super) fn insert_field_values(
         }
         let shown = layout::page_text(&layout::group_into_lines(shown));
         let text = field_text(annotation, shown, are_outdated);
-        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let text = collapse_whitespace(&text);
         text_bytes += text.len();
         if text_bytes > MAX_TEXT_BYTES {
             return Err(InputReadError::text_too_long());
